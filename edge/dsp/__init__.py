@@ -1,0 +1,1 @@
+"""Fixed-point kernels, which give the same bits on every processor."""

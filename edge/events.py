@@ -1,0 +1,33 @@
+"""What the detector reports."""
+
+from typing import Literal
+
+import msgspec
+
+EventKind = Literal["leak", "leak_update", "clear", "sensor_fault", "sensor_ok"]
+
+
+class Driver(msgspec.Struct, frozen=True):
+    """A feature behind an alarm, and how far from normal it was, in its own spreads."""
+
+    feature: str
+    deviation: float
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One finding. `time_s` runs from the stream's start to the last sample used to raise it."""
+
+    event: EventKind
+    source: str | None = None
+    time_s: float
+    onset_s: float | None = None
+    position_m: float | None = None
+    position_uncertainty_m: float | None = None
+    score: float | None = None
+    threshold: float | None = None
+    mode: int | None = None
+    drivers: tuple[Driver, ...] = ()
+    label: str | None = None
+    confidence: float | None = None
+    channel: str | None = None
+    cause: str | None = None

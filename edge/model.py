@@ -1,0 +1,45 @@
+"""A trained model: everything the edge needs, as plain values and arrays."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from pipehark.edge.classifier import Classifier
+from pipehark.edge.health import HealthLimits
+from pipehark.edge.novelty import Novelty
+from pipehark.edge.pressure.front import PhysicsFront
+from pipehark.edge.pressure.paper import PaperFront
+from pipehark.edge.sound.front import SoundFront
+
+Sensor = Literal["pressure", "hydrophone"]
+Recipe = Literal["default", "paper"]
+
+
+class Vectors(msgspec.Struct, frozen=True):
+    """What the trainer's machine computed for a fixed signal; the edge must compute the same."""
+
+    features: np.ndarray
+    score: np.ndarray
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True):
+    """`front` makes features, `novelty` scores them against leak-free data, `classifier` labels them.
+
+    A window is suspect when its score passes `threshold`. `summary` is what training said, a sentence a line, and
+    `figures` holds its measurements for reports; neither affects a decision.
+    """
+
+    sensor: Sensor
+    recipe: Recipe
+    channels: tuple[str, ...]
+    units: tuple[str | None, ...]
+    rate_hz: float
+    front: PhysicsFront | PaperFront | SoundFront
+    threshold: float = 1.0
+    novelty: Novelty | None = None
+    classifier: Classifier | None = None
+    health: HealthLimits | None = None
+    vectors: Vectors | None = None
+    summary: tuple[str, ...] = ()
+    figures: dict[str, Any] = {}

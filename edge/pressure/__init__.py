@@ -1,0 +1,1 @@
+"""From pressure samples to leak events."""

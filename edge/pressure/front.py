@@ -1,0 +1,7 @@
+"""The default pressure features."""
+
+import msgspec
+
+
+class PhysicsFront(msgspec.Struct, frozen=True, tag="pressure-physics"):
+    """The default pressure features."""

@@ -1,0 +1,1 @@
+"""The service on the logger, and the tools that listen to it."""

@@ -1,0 +1,1 @@
+"""From sound samples to leak events."""

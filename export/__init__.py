@@ -1,0 +1,1 @@
+"""ONNX graphs, the C header, and flashing."""

@@ -1,0 +1,1 @@
+"""Sensors and recording files, all giving the same blocks of samples."""

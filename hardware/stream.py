@@ -1,0 +1,82 @@
+"""The one shape in which every sensor and file gives its samples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """What a stream's columns are. `name` is the file as given, or the device."""
+
+    name: str
+    channels: tuple[str, ...]
+    units: tuple[str | None, ...]
+    rate_hz: float
+    start_utc_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Evenly spaced samples, shaped (samples, channels).
+
+    `start` counts samples from the stream's beginning, lost ones included, so a gap is a jump in it and
+    `start / rate_hz` is the time. A value that is no measurement is NaN; `faults` may say why, by channel index.
+
+    A live source yields at least twice a second. When nothing arrived its block is empty, `start` is where the
+    next sample was due, and `problem` says why if that is known. After a gap, `problem` may give the gap's cause.
+    """
+
+    samples: Floats
+    start: int
+    faults: Mapping[int, str] = field(default_factory=dict)
+    problem: str | None = None
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.samples)
+
+
+class Source(ABC):
+    """An open sensor or file. Iterate over it once; closing twice is harmless.
+
+    `notes` gathers, in words for the user, whatever was skipped, converted or assumed while reading.
+    """
+
+    live = False
+
+    def __init__(self, info: StreamInfo) -> None:
+        self.info = info
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Block]: ...
+
+    def close(self) -> None:  # noqa: B027 - a source may hold nothing to release
+        """Release the file or device."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class ArraySource(Source):
+    """Samples already in memory, shaped (samples, channels)."""
+
+    BLOCK_SAMPLES = 1 << 16
+
+    def __init__(self, info: StreamInfo, samples: Floats) -> None:
+        super().__init__(info)
+        self._samples = np.asarray(samples, dtype=np.float64).reshape(len(samples), len(info.channels))
+
+    def __iter__(self) -> Iterator[Block]:
+        for start in range(0, len(self._samples), self.BLOCK_SAMPLES):
+            yield Block(self._samples[start : start + self.BLOCK_SAMPLES], start)

@@ -1,0 +1,1 @@
+"""Pipeline leak detection from pressure and sound."""

@@ -1,0 +1,1 @@
+"""Fitting, evaluation, reports and simulators."""

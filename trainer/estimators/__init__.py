@@ -1,0 +1,1 @@
+"""The papers' learning stages as scikit-learn estimators."""

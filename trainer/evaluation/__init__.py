@@ -1,0 +1,1 @@
+"""Scoring a model and reporting on it."""
