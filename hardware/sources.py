@@ -1,0 +1,40 @@
+"""The `[source]` table of a config file, and opening what it names."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipehark.hardware.live.config import Kind, LiveConfig, Rate
+from pipehark.hardware.stream import Source
+
+_DRIVER_MODULES = {"serial": "serial_port", "ni": "ni_daq", "soundcard": "soundcard", "modbus": "modbus", "iio": "iio"}
+
+
+class FileConfig(Kind, kw_only=True, tag="file"):
+    """A recording, replayed at full speed. `rate_hz` is for a file that states none."""
+
+    path: str
+    channels: tuple[str, ...] | None = None
+    rate_hz: Rate | None = None
+
+
+SourceConfig = FileConfig | LiveConfig
+
+
+def open_source(
+    config: SourceConfig, *, folder: Path, channels: Sequence[str] | None = None, rate_hz: float | None = None
+) -> Source:
+    """Open a sensor or a file. Relative paths start at `folder`; `channels` and `rate_hz` are defaults for a file.
+
+    A sensor that cannot be opened raises DeviceError. Once open, it is reopened whenever it is lost.
+    """
+    if isinstance(config, FileConfig):
+        from pipehark.hardware.files import open_recording
+
+        path = Path(folder) / Path(config.path).expanduser()
+        return open_recording(path, channels=config.channels or channels, rate_hz=config.rate_hz or rate_hz)
+
+    from pipehark.hardware.live.source import LiveSource
+
+    module = importlib.import_module(f"pipehark.hardware.live.{_DRIVER_MODULES[str(config.__struct_config__.tag)]}")
+    return LiveSource(module.make_driver(config, Path(folder)), config.channels)
