@@ -1,0 +1,45 @@
+"""A whole recording in memory, cut at its gaps, for training."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipehark.hardware.stream import Floats, Source, StreamInfo
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`stretches` are (start, samples): pieces with no gap, in which every channel is finite."""
+
+    info: StreamInfo
+    stretches: list[tuple[int, Floats]]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def duration_s(self) -> float:
+        """The time that the stretches cover, gaps left out."""
+        return sum(len(samples) for _, samples in self.stretches) / self.info.rate_hz
+
+
+def true_runs(mask: np.ndarray) -> list[list[int]]:
+    """The start and stop of each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def read_recording(source: Source) -> Recording:
+    """Read a source to its end and close it."""
+    pieces: list[tuple[int, list[Floats]]] = []
+    due, unusable = -1, 0
+    with source:
+        for block in source:
+            finite = np.isfinite(block.samples).all(axis=1)
+            unusable += len(finite) - int(np.count_nonzero(finite))
+            for start, stop in true_runs(finite):
+                if block.start + start != due:
+                    pieces.append((block.start + start, []))
+                pieces[-1][1].append(block.samples[start:stop])
+                due = block.start + stop
+    notes = list(source.notes)
+    if unusable:
+        notes.append(f"left out {unusable} samples in which a channel has no value")
+    return Recording(source.info, [(start, np.concatenate(parts)) for start, parts in pieces], notes)

@@ -1,0 +1,129 @@
+"""Change the rate of one gap-free stretch. The result does not depend on how the stretch is cut into blocks."""
+
+import math
+
+import numpy as np
+
+from pipehark.errors import require
+from pipehark.hardware.stream import Floats
+
+ROUNDING = 1e-3  # rates this close are one rate, read by two clocks
+SOUND_RATE_HZ = 1000.0  # above this, a flat passband matters more than delay and overshoot
+_STUCK_SAMPLES = 64
+
+
+class Averager:
+    """For pressure: each output is the mean of the input over its own period.
+
+    A sinc filter would ring around a step, and hold back hundreds of samples, which at 10 Hz is a minute.
+    """
+
+    method = "by averaging"
+
+    def __init__(self, step: float, channels: int) -> None:
+        """`step` is the input samples to one output sample."""
+        self.step = step
+        self.made = 0
+        self._half_width = max(step, 1.0) / 2
+        self._kept = np.empty((0, channels))
+        self._dropped = 0
+
+    def feed(self, samples: Floats, *, last: bool = False) -> Floats:
+        """The output that these samples complete; with `last`, all that is left."""
+        self._kept = np.concatenate([self._kept, samples])
+        seen = self._dropped + len(self._kept)
+        reach = seen - 0.5 if last else seen - 0.5 - self._half_width
+        ready = max(0, math.ceil(reach / self.step) - self.made) if seen else 0
+        output = self._make(samples, ready, last)
+        self.made += len(output)
+        spent = min(math.floor(self.made * self.step - self._half_width), seen - 1) - self._dropped
+        if spent > 0:
+            self._kept, self._dropped = self._kept[spent:], self._dropped + spent
+        return output
+
+    def _centres(self, count: int) -> Floats:
+        return np.arange(self.made, self.made + count) * self.step
+
+    def _at(self, positions: Floats) -> Floats:
+        """The nearest input samples. Past either end the edge value holds, so an edge is never a step."""
+        return self._kept.take(np.floor(positions + 0.5).astype(np.intp) - self._dropped, axis=0, mode="clip")
+
+    def _make(self, _samples: Floats, count: int, _last: bool) -> Floats:
+        return self._average(count)
+
+    def _average(self, count: int) -> Floats:
+        centres = self._centres(count)
+        level = self._at(centres)
+        if not count:
+            return level
+        low, high = centres[:, None] - self._half_width, centres[:, None] + self._half_width
+        cells = np.floor(low + 0.5) + np.arange(math.ceil(2 * self._half_width) + 1)
+        weights = (np.minimum(cells + 0.5, high) - np.maximum(cells - 0.5, low))[..., None]
+        # Differences from the level keep a stuck value exactly stuck.
+        parts = np.where(weights > 0, weights * (self._at(cells) - level[:, None]), 0.0)
+        return level + parts.cumsum(axis=1)[:, -1] / (2 * self._half_width)
+
+
+class Slipper(Averager):
+    """For rates a rounding apart: keeps the samples as they are, and now and then drops or repeats one."""
+
+    method = "by dropping or repeating an occasional sample"
+
+    def _make(self, _samples: Floats, count: int, _last: bool) -> Floats:
+        return self._at(self._centres(count))
+
+
+class SincFilter(Averager):
+    """For sound: soxr, shielded from the edges and from missing values."""
+
+    method = "with soxr"
+
+    def __init__(self, step: float, channels: int) -> None:
+        super().__init__(step, channels)
+        soxr = require("soxr", extra="audio", purpose="Resampling sound")
+        self._filter = soxr.ResampleStream(step, 1.0, channels, dtype="float64")
+        self._level = np.full(channels, np.nan)  # soxr starts from zero, so it is fed differences from this
+        self._held = np.zeros((1, channels))
+        self._waiting = np.empty((0, channels))
+        self._recent = np.full((_STUCK_SAMPLES, channels), np.nan)
+
+    def _make(self, samples: Floats, count: int, last: bool) -> Floats:
+        parts = [self._waiting, self._filter.resample_chunk(self._bridge(samples))]
+        while last and sum(map(len, parts)) < count:
+            parts.append(self._filter.resample_chunk(np.repeat(self._held, math.ceil(256 * self.step), axis=0)))
+        filtered = np.concatenate(parts)
+        output, self._waiting = filtered[:count] + self._level, filtered[count:]
+        if np.isnan(self._kept).any():
+            output[np.isnan(self._average(len(output)))] = np.nan
+        self._keep_stuck(output)
+        return output
+
+    def _bridge(self, samples: Floats) -> Floats:
+        """Differences from the first value, with the last good one standing in for each missing one."""
+        if not len(samples):
+            return samples
+        if np.isnan(self._level).any():
+            first = samples[np.isfinite(samples).argmax(axis=0), np.arange(samples.shape[1])]
+            self._level = np.where(np.isnan(self._level), first, self._level)
+        moved = samples - self._level
+        if np.isnan(moved).any():
+            moved = np.concatenate([self._held, moved])
+            good = np.where(np.isnan(moved), 0, np.arange(len(moved))[:, None])
+            moved = np.take_along_axis(moved, np.maximum.accumulate(good), axis=0)[1:]
+        self._held = moved[-1:].copy()
+        return np.ascontiguousarray(moved)
+
+    def _keep_stuck(self, output: Floats) -> None:
+        """The filter's ripple would make a dead sensor's constant value look alive."""
+        nearest = np.concatenate([self._recent, self._at(self._centres(len(output)))])
+        self._recent = nearest[-_STUCK_SAMPLES:]
+        if (nearest[_STUCK_SAMPLES:] == nearest[:-_STUCK_SAMPLES]).any():
+            changes = np.cumsum(np.diff(nearest, axis=0, prepend=np.nan) != 0, axis=0)
+            stuck = changes[_STUCK_SAMPLES:] == changes[:-_STUCK_SAMPLES]
+            np.copyto(output, nearest[_STUCK_SAMPLES:], where=stuck)
+
+
+def choose_resampler(from_hz: float, to_hz: float) -> type[Averager]:
+    if abs(from_hz / to_hz - 1) <= ROUNDING:
+        return Slipper
+    return SincFilter if to_hz > SOUND_RATE_HZ else Averager
