@@ -1,0 +1,84 @@
+"""Between floats and fixed point. Every kernel's input is rounded here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pipehark.edge.dsp.jit import kernel
+from pipehark.errors import InputError
+
+Floats = NDArray[np.float64]
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+
+SAMPLE_BITS = 23
+MIN_WINDOW = 4
+MAX_WINDOW = 1 << 18
+_BATCH_SAMPLES = 1 << 15
+
+
+class Fixed(NamedTuple):
+    """Windows in block floating point: row i stands for `level[i] + quantum[i] * values[i]`."""
+
+    values: Int32s
+    quantum: Floats
+    level: Floats
+
+
+def as_windows(windows: ArrayLike) -> Floats:
+    """Check the shape (windows, samples), and return contiguous float64."""
+    array = np.require(windows, np.float64, ["C", "W", "A", "E"])
+    if array.ndim != 2:
+        raise InputError(f"windows must be shaped (windows, samples), not {array.shape}")
+    if not MIN_WINDOW <= array.shape[1] <= MAX_WINDOW:
+        raise InputError(f"a window must hold {MIN_WINDOW} to {MAX_WINDOW} samples, not {array.shape[1]}")
+    return array
+
+
+def in_batches(compute: Callable[[Floats], Floats], windows: Floats) -> Floats:
+    """Apply `compute` to a few windows at a time, so that its working arrays stay in the processor's cache."""
+    step = max(1, _BATCH_SAMPLES // windows.shape[1])
+    return np.concatenate([compute(windows[start : start + step]) for start in range(0, len(windows) or 1, step)])
+
+
+def to_fixed(windows: ArrayLike, *, bits: int = SAMPLE_BITS) -> Fixed:
+    """Round each window so that its lowest sample is -2**bits and its highest 2**bits; a constant one is all zeros.
+
+    The scale comes from the window alone, so a change of unit, gain or offset gives the same integers, and nothing
+    saturates. With a power of two as full scale, data in steps (from an ADC, or printed) never sits on a rounding tie.
+    """
+    array = as_windows(windows)
+    half_low, half_high = array.min(axis=1) / 2, array.max(axis=1) / 2
+    if not (np.isfinite(half_low).all() and np.isfinite(half_high).all()):
+        raise InputError("a window holds NaN or infinity")
+    quantum = (half_high - half_low) / (1 << bits)
+    quantum[quantum < np.finfo(np.float64).tiny] = 0
+    fixed = Fixed(np.empty(array.shape, np.int32), quantum, half_high + half_low)
+    _round_rows(array, quantum, fixed.level, float(1 << bits), fixed.values)
+    return fixed
+
+
+def to_float(fixed: Fixed) -> Floats:
+    """The windows that `fixed` stands for."""
+    return fixed.values * fixed.quantum[:, None] + fixed.level[:, None]
+
+
+def quantise(samples: ArrayLike, *, quantum: ArrayLike, level: ArrayLike = 0.0, bits: int = 30) -> Int32s:
+    """Round finite samples of any shape to whole `quantum`s above `level`, then saturate at +-2**bits (30 at most).
+
+    This is for streams, whose scale must not change from one window to the next.
+    """
+    steps = np.rint((np.asarray(samples, np.float64) - np.asarray(level)) / np.asarray(quantum))
+    return np.clip(steps, -(1 << bits), 1 << bits).astype(np.int32, order="C")
+
+
+@kernel
+def _round_rows(windows: Floats, quantum: Floats, level: Floats, limit: float, out: Int32s) -> None:
+    for row in range(windows.shape[0]):
+        gain, middle = 1 / quantum[row] if quantum[row] else 0.0, level[row]
+        for i in range(windows.shape[1]):
+            steps = np.rint((windows[row, i] - middle) * gain)
+            steps = steps if steps < limit else limit
+            out[row, i] = np.int32(steps if steps > -limit else -limit)

@@ -1,0 +1,197 @@
+"""The discrete Fourier and cosine transforms, in integers, for any length.
+
+A complex number is one int64, with the real part in its low half. Each row is shifted up to fill 29 bits. A stage of
+radix p sums p products with Q30 roots of unity over p in 64 bits, so magnitudes never grow and nothing saturates; it
+rounds to 32 bits twice. On noise the error is over 120 dB down at 2000 samples, and 100 dB at the longest window.
+"""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s, to_fixed
+from pipehark.edge.dsp.jit import kernel
+from pipehark.edge.dsp.words import HALF_Q30, Q30, bit_length, greater, mul, pack
+
+_LARGEST_RADIX = 100  # beyond it Bluestein's convolution is quicker
+
+
+def real_transform(values: Int32s) -> tuple[Int64s, Floats]:
+    """The DFT of each row of values within +-2**30, as complex words, and each row's scale."""
+    return _transform(_as_complex(values))
+
+
+def powers(spectrum: Int64s) -> Int64s:
+    """Squared magnitudes from 0 Hz to half the rate. A row's sum is at most 2**60, by Parseval."""
+    half = spectrum[:, : spectrum.shape[1] // 2 + 1]
+    return half.astype(np.int32).astype(np.int64) ** 2 + (half >> 32) ** 2
+
+
+def cosine_transform(values: Int32s) -> tuple[Int32s, Floats]:
+    """DCT-II, sum of x[i] cos(pi k (i + 1/2) / n), by Makhoul's reordering; and each row's scale."""
+    order, _, phase = _cosine_plan(values.shape[1])
+    spectrum, scale = real_transform(values.take(order, axis=1))
+    _rotate(spectrum, phase)
+    return spectrum.astype(np.int32), scale
+
+
+def inverse_cosine_transform(values: Int32s) -> tuple[Int32s, Floats]:
+    """Undo `cosine_transform`, for signals whose mean is zero."""
+    _, order, phase = _cosine_plan(values.shape[1])
+    spectrum = _as_complex(values)
+    _rotate(spectrum, phase)
+    signal, scale = _transform(spectrum)
+    return signal.astype(np.int32).take(order, axis=1), scale * (2 / values.shape[1])
+
+
+def cosine(turns: Floats) -> Floats:
+    """cos(2 pi turns) from its series, since `np.cos` may differ in its last bit between processors."""
+    angle = 2 * np.pi * (turns - np.rint(turns))
+    total = np.ones_like(angle)
+    for term in range(30, 0, -2):
+        total = 1 - total * angle * angle / (term * (term - 1))
+    return total
+
+
+def _as_complex(values: Int32s) -> Int64s:
+    return values.view(np.uint32).astype(np.int64, order="C")
+
+
+def _phasors(turns: Floats, size: float = Q30) -> Int64s:
+    """size * exp(-2 pi i turns), as complex words."""
+    real, imag = (np.rint(size * cosine(turns + lead)).astype(np.int64) for lead in (0, 0.25))
+    return (real & 0xFFFFFFFF) | (imag << 32)
+
+
+def _transform(rows: Int64s) -> tuple[Int64s, Floats]:
+    """The DFT of each row, which it may overwrite, and each row's scale."""
+    length = rows.shape[1]
+    if max(_radices(length)) > _LARGEST_RADIX:
+        return _bluestein(rows)
+    scale = np.empty(len(rows))
+    _stockham(rows, *_plan(length), np.empty((3, length), np.int64), scale)
+    return rows, scale
+
+
+def _bluestein(rows: Int64s) -> tuple[Int64s, Floats]:
+    length = rows.shape[1]
+    chirp, response, response_scale = _chirp_plan(length)
+    _rotate(rows, chirp)
+    spectrum, first_scale = _transform(np.pad(rows, ((0, 0), (0, len(response) - length))))
+    _rotate(spectrum, response)
+    backwards, second_scale = _transform(spectrum)
+    result = backwards.take(-np.arange(length), axis=1)
+    _rotate(result, chirp)
+    return result, first_scale * second_scale * response_scale
+
+
+@functools.lru_cache(maxsize=16)
+def _radices(length: int) -> tuple[int, ...]:
+    found = []
+    for radix in (4, *range(2, _LARGEST_RADIX + 1)):
+        while length % radix == 0:
+            found.append(radix)
+            length //= radix
+    return (*found, length) if length > 1 else tuple(found)
+
+
+@functools.lru_cache(maxsize=16)
+def _plan(length: int) -> tuple[Int64s, Int64s, Int64s, NDArray[np.uint32]]:
+    """For each stage: its radix, its butterfly's weights, a twiddle for each output, and the order of the outputs."""
+    radices = _radices(length)
+    weights = np.zeros((len(radices), max(radices), max(radices)), np.int64)
+    twiddles = np.empty((len(radices), length), np.int64)
+    orders = np.empty((len(radices), length), np.uint32)
+    circle = _phasors(np.arange(length) / length)
+    stride = 1
+    for stage, radix in enumerate(radices):
+        legs = np.arange(radix)
+        weights[stage, :radix, :radix] = _phasors(np.outer(legs, legs) / radix, Q30 / radix)
+        twiddles[stage] = circle[np.outer(legs, np.arange(length // radix) // stride * stride).ravel()]
+        orders[stage] = np.arange(length).reshape(radix, -1, stride).transpose(1, 0, 2).ravel()
+        stride *= radix
+    return np.array(radices, np.int64), weights, twiddles, orders
+
+
+@functools.lru_cache(maxsize=4)
+def _chirp_plan(length: int) -> tuple[Int64s, Int64s, float]:
+    """The chirp, the spectrum of its conjugate shifted up to 30 bits, and the scale of a convolution with that."""
+    size = 1 << (2 * length - 2).bit_length()
+    index = np.arange(1 - length, length)
+    turns = index * index % (2 * length) / (2 * length)
+    wrapped = np.zeros((1, size), np.int64)
+    wrapped[0, index] = _phasors(-turns)
+    response, scale = _transform(wrapped)
+    parts = response.view(np.int32)
+    shift = 30 - int(np.abs(parts).max()).bit_length()
+    parts <<= shift
+    return _phasors(turns[length - 1 :]), response[0], float(scale[0]) / (size << shift)
+
+
+@functools.lru_cache(maxsize=16)
+def _cosine_plan(length: int) -> tuple[Int64s, Int64s, Int64s]:
+    index = np.arange(length)
+    order = np.concatenate([index[::2], index[1::2][::-1]])
+    return order, np.argsort(order), _phasors(index / (4 * length))
+
+
+@kernel
+def _rotate(rows: Int64s, phasors: Int64s) -> None:
+    for row in range(rows.shape[0]):
+        for i in range(rows.shape[1]):
+            z, w = rows[row, i], phasors[i]
+            rows[row, i] = _times(z, z >> 32, w)
+
+
+@kernel
+def _times(real: int, imag: int, w: int) -> int:
+    return pack(
+        (mul(real, w) - mul(imag, w >> 32) + HALF_Q30) >> 30, (mul(real, w >> 32) + mul(imag, w) + HALF_Q30) >> 30
+    )
+
+
+@kernel
+def _stockham(
+    rows: Int64s,
+    radices: Int64s,
+    weights: Int64s,
+    twiddles: Int64s,
+    orders: NDArray[np.uint32],
+    work: Int64s,
+    scale: Floats,
+) -> None:
+    length = rows.shape[1]
+    real, imag, staged = work[0], work[1], work[2]
+    for row in range(rows.shape[0]):
+        data = rows[row]
+        bits = 0
+        for i in range(length):
+            bits |= abs(mul(data[i], 1)) | abs(data[i] >> 32)
+        shift = greater(29 - bit_length(bits), 0)
+        scale[row] = length / (1 << shift)
+        for i in range(length):
+            data[i] = pack(data[i] << shift, data[i] >> 32 << shift)
+
+        for stage in range(len(radices)):
+            radix = radices[stage]
+            span = length // radix
+            for output in range(radix):
+                for j in range(span):
+                    real[j] = imag[j] = HALF_Q30
+                for leg in range(radix):
+                    w, source = weights[stage, output, leg], data[leg * span :]
+                    for j in range(span):
+                        z = source[j]
+                        real[j] += mul(z, w) - mul(z >> 32, w >> 32)
+                        imag[j] += mul(z, w >> 32) + mul(z >> 32, w)
+                turn, target = twiddles[stage, output * span :], staged[output * span :]
+                for j in range(span):
+                    target[j] = _times(real[j] >> 30, imag[j] >> 30, turn[j])
+            for i in range(length):
+                data[i] = staged[orders[stage, i]]
+
+
+def exercise(windows: Floats) -> list[np.ndarray]:
+    """Run every kernel here; see `warm.exercises`."""
+    return [*inverse_cosine_transform(cosine_transform(to_fixed(windows).values)[0])]

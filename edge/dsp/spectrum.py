@@ -1,0 +1,54 @@
+"""Power in frequency bands."""
+
+import functools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipehark.edge.dsp.fixed import Floats, Int64s, as_windows, in_batches, to_fixed
+from pipehark.edge.dsp.fourier import cosine, powers, real_transform
+from pipehark.edge.dsp.words import HALF_Q30, Q30
+from pipehark.errors import InputError
+
+_GUARD_BITS = 6
+
+
+def band_powers(windows: ArrayLike, *, edges: ArrayLike) -> Floats:
+    """The mean square in each band, shaped (windows, len(edges) - 1), in the square of the samples' unit.
+
+    `edges` rise, in cycles per sample. A band holds the bins from its lower edge to just under its upper one, or
+    through the last bin if that edge is 0.5. A band with no bin reads 0. Each window loses its mean and is Hann
+    tapered, so bands that cover 0 to 0.5 add up to about its variance.
+
+    Bits: 24-bit samples gain 6 guard bits and meet a Q30 taper, rounded. Powers add in 64 bits and cannot overflow.
+    """
+    array = as_windows(windows)
+    length = array.shape[1]
+    bounds = np.asarray(edges, np.float64)
+    if bounds.ndim != 1 or len(bounds) < 2 or not (np.diff(bounds) >= 0).all():
+        raise InputError("band edges must be two or more rising frequencies")
+    first_bins = np.searchsorted(np.arange(length // 2 + 1) / length, np.where(bounds < 0.5, bounds, np.inf))
+
+    def compute(batch: Floats) -> Floats:
+        fixed = to_fixed(batch)
+        values = fixed.values.astype(np.int64) << _GUARD_BITS
+        values -= values.sum(axis=1, keepdims=True) // length
+        spectrum, scale = real_transform(((values * _hann(length) + HALF_Q30) >> 30).astype(np.int32))
+        running = np.zeros((len(batch), length // 2 + 2), np.int64)
+        running[:, 1:] = powers(spectrum)
+        running[:, 2 : (length + 3) // 2] *= 2  # the negative frequencies
+        bands = np.diff(running.cumsum(axis=1)[:, first_bins])
+        unit = scale * fixed.quantum / (length << _GUARD_BITS)
+        return bands * (unit * unit * (8 / 3))[:, None]  # the taper keeps 3/8 of the power
+
+    return in_batches(compute, array)
+
+
+@functools.lru_cache(maxsize=16)
+def _hann(length: int) -> Int64s:
+    return np.rint(Q30 / 2 * (1 - cosine(np.arange(length) / length))).astype(np.int64)
+
+
+def exercise(windows: Floats) -> list[np.ndarray]:
+    """Run every kernel here; see `warm.exercises`."""
+    return [band_powers(windows, edges=[0, 0.01, 0.1, 0.5])]
