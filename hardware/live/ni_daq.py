@@ -1,0 +1,143 @@
+"""NI DAQ devices through nidaqmx: voltage in V, 4-20 mA loops in mA, and IEPE hydrophones in V."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from pipehark.errors import DeviceError, require
+from pipehark.hardware.live.config import NiChannel, NiConfig
+from pipehark.hardware.live.driver import NO_LIMITS, READ_S, Driver, Reading
+
+BUFFER_S = 10.0
+TIMEOUT_S = 0.5
+CALL_DEADLINE_S = 10.0
+SATURATED_SHARE = 0.999
+_TIMED_OUT = -200284
+_ADVICE = {
+    -200279: "the driver's buffer overran",
+    -200361: "the device's own buffer overran",
+    -200220: "no such device. Plug it in; `pipehark devices` lists the names",
+    -201003: "the device cannot be reached. Check its cable and power",
+    -50103: "another task has reserved the device. Stop the other program",
+}
+
+
+class NiDriver(Driver):
+    """Any failed read but a timeout leaves the task stopped, so it is treated as a lost device."""
+
+    def __init__(self, config: NiConfig, _folder: Path) -> None:
+        inputs = ", ".join(channel.input for channel in config.channels)
+        super().__init__(inputs, config.rate_hz, len(config.channels))
+        self.units = ["mA" if channel.signal == "current" else "V" for channel in config.channels]
+        self._ni = _load_library()
+        self._config = config
+        self._to_units = np.array([1000.0 if unit == "mA" else 1.0 for unit in self.units])
+        self._opened = ExitStack()
+        self._reader: Any = None
+        self._block_samples = 1
+
+    def open(self) -> None:
+        config, ni = self._config, self._ni
+        with _in_words(self.name):
+            task = ni.Task(grpc_options=self._opened.enter_context(_session(config.server)))
+            self._opened.callback(task.close)
+            self.limits = [self._add(task, channel) for channel in config.channels]
+            task.timing.cfg_samp_clk_timing(config.rate_hz, sample_mode=ni.constants.AcquisitionType.CONTINUOUS)
+            self.adopt_rate(config.rate_hz, task.timing.samp_clk_rate)
+            self._block_samples = max(1, round(READ_S * self.rate_hz))
+            # Some devices want a buffer that is a multiple of their transfer size.
+            task.in_stream.input_buf_size = 1 << round(BUFFER_S * self.rate_hz + 1024).bit_length()
+            self._reader = _load_library("nidaqmx.stream_readers").AnalogMultiChannelReader(task.in_stream)
+            self._reader.verify_array_shape = False  # the check is a round trip to the server for every read
+            task.start()
+        if any(channel.signal == "iepe" for channel in config.channels):
+            # The coupling capacitor's charging would be heard as a loud, lasting noise.
+            for _ in range(round(config.iepe_settle_s * self.rate_hz / self._block_samples)):
+                if problem := self.read()[0].problem:
+                    raise DeviceError(problem)
+
+    def read(self) -> list[Reading]:
+        values = np.empty((len(self.units), self._block_samples))
+        with _in_words(self.name):
+            try:
+                self._reader.read_many_sample(values, self._block_samples, timeout=TIMEOUT_S + 2 / self.rate_hz)
+            except self._ni.errors.DaqError as error:
+                if error.error_code != _TIMED_OUT:
+                    raise
+                # Part of `values` is stale, and the device's clock stood still for a time that only ours can tell.
+                return [Reading(broken=True, problem=f"{self.name}: no samples came from the device")]
+        return [Reading(values.T * self._to_units)]
+
+    def close(self) -> None:
+        with suppress(self._ni.errors.Error):
+            self._opened.close()
+
+    def _add(self, task: Any, channel: NiChannel) -> tuple[float, float]:
+        """Add one input, and return its limits."""
+        constants = self._ni.constants
+        terminal = constants.TerminalConfiguration[channel.terminal.upper()]
+        if channel.signal == "current":
+            # The default span ends at 10 mA. Asking for more than 20 is refused by modules that do read to 21.5.
+            task.ai_channels.add_ai_current_chan(channel.input, terminal_config=terminal, min_val=0.0, max_val=0.02)
+            return NO_LIMITS
+        low, high = channel.volts
+        added = task.ai_channels.add_ai_voltage_chan(channel.input, terminal_config=terminal, min_val=low, max_val=high)
+        if channel.signal == "iepe":
+            added.ai_excit_src = constants.ExcitationSource.INTERNAL
+            added.ai_excit_val = channel.excitation_ma / 1000
+            added.ai_coupling = constants.Coupling.AC
+        return added.ai_min * SATURATED_SHARE, added.ai_max * SATURATED_SHARE
+
+
+def list_modules(server: str | None = None) -> list[tuple[str, str]]:
+    system = _load_library("nidaqmx.system").System
+    with _in_words(server or "NI"), _session(server) as options:
+        return [
+            (device.name, f"{device.product_type}; inputs {', '.join(device.ai_physical_chans.channel_names)}")
+            for device in (system.remote(options) if options else system.local()).devices
+        ]
+
+
+def _load_library(module: str = "nidaqmx") -> ModuleType:
+    return require(module, extra="ni", purpose="An NI device")
+
+
+@contextmanager
+def _in_words(name: str) -> Iterator[None]:
+    errors = _load_library().errors
+    try:
+        yield
+    except (errors.DaqNotFoundError, errors.DaqNotSupportedError) as error:
+        raise DeviceError(
+            "An NI device needs the NI-DAQmx driver, which NI offers for Windows and some x86-64 Linux systems. "
+            "Install it, or set `server` to a PC that runs NI's gRPC Device Server"
+        ) from error
+    except errors.RpcError as error:
+        raise DeviceError(f"{name}: NI's gRPC Device Server: {error.description}; check `server`") from error
+    except errors.Error as error:
+        advice = _ADVICE.get(getattr(error, "error_code", 0)) or " ".join(str(error).split())
+        raise DeviceError(f"{name}: {advice}") from error
+
+
+@contextmanager
+def _session(server: str | None) -> Iterator[Any]:
+    if server is None:
+        yield None
+        return
+    grpc = _load_library("grpc")
+
+    class Deadline(grpc.UnaryUnaryClientInterceptor):  # type: ignore[name-defined]
+        """nidaqmx sets none, and would wait for ever on a frozen server or a dead link."""
+
+        def intercept_unary_unary(self, call: Any, details: Any, request: Any) -> Any:
+            return call(details._replace(timeout=CALL_DEADLINE_S + getattr(request, "timeout", 0)), request)
+
+    with grpc.insecure_channel(server, options=[("grpc.enable_http_proxy", 0)]) as channel:
+        yield _load_library().GrpcSessionOptions(grpc.intercept_channel(channel, Deadline()), "")
+
+
+make_driver = NiDriver

@@ -1,0 +1,134 @@
+"""A sensor as a Source: acquired on a thread of its own, reopened when lost, and scaled."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipehark.errors import DeviceError
+from pipehark.hardware.live.backlog import Backlog, Placed
+from pipehark.hardware.live.config import Channel
+from pipehark.hardware.live.driver import Driver
+from pipehark.hardware.live.scaling import channel_unit, to_units
+from pipehark.hardware.live.timeline import Timeline
+from pipehark.hardware.stream import Block, Source, StreamInfo
+
+BACKLOG_S = 30.0
+BACKLOG_SAMPLES = (4096, 1 << 23)  # at least; and at most, over all channels
+STARVED_S = 0.25
+RETRY_S = 0.25
+CLOSE_S = 2.0
+
+
+class LiveSource(Source):
+    """Iterates until closed, which any thread may do. `info.start_utc_s` is final once a sample has arrived."""
+
+    live = True
+
+    def __init__(self, driver: Driver, channels: Sequence[Channel]) -> None:
+        try:
+            driver.open()
+            units = tuple(map(channel_unit, channels, driver.units))
+        except BaseException:
+            driver.close()
+            raise
+        names = tuple(channel.name for channel in channels)
+        super().__init__(StreamInfo(driver.name, names, units, driver.rate_hz, time.time()))
+        self.notes += driver.notes
+        self._driver, self._channels = driver, channels
+        self._timeline = Timeline(driver.rate_hz)
+        least, most = BACKLOG_SAMPLES
+        self._backlog = Backlog(min(max(round(BACKLOG_S * driver.rate_hz), least), most // len(channels)))
+        self._problem: str | None = None
+        self._crash: Exception | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._acquire, name=f"acquire {driver.name}", daemon=True)
+        self._thread.start()
+
+    def __iter__(self) -> Iterator[Block]:
+        stop = 0
+        while (placed := self._backlog.take(STARVED_S)) is not None:
+            if not placed:
+                yield Block(np.empty((0, len(self._channels))), stop, self._rate_faults(), self._problem)
+            for run in _unbroken_runs(placed):
+                block = self._block(run, stop)
+                stop = block.stop
+                yield block
+        if self._crash:
+            raise self._crash
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(CLOSE_S)
+        self._backlog.finish()
+
+    def _block(self, run: list[Placed], due: int) -> Block:
+        # Scaling runs here because each array operation would make the acquiring thread queue for the interpreter.
+        start, first = run[0]
+        readings = np.concatenate([reading.values for _, reading in run])
+        samples, faults = to_units(readings, self._channels, self._driver.limits)
+        problem = (first.problem or "the sender's counter jumped") if start > due else None
+        return Block(samples, start, {**self._rate_faults(), **faults, **first.faults}, problem)
+
+    def _rate_faults(self) -> dict[int, str]:
+        fault = self._timeline.rate_check.fault
+        return dict.fromkeys(range(len(self._channels)), fault) if fault else {}
+
+    def _acquire(self) -> None:
+        try:
+            while not self._closing.is_set():
+                try:
+                    self._read()
+                except DeviceError as error:
+                    self._reconnect(str(error))
+        except Exception as error:  # a bug must stop the consumer too, not leave it waiting
+            self._crash = error
+        finally:
+            self._driver.close()
+            self._backlog.finish()
+
+    def _read(self) -> None:
+        readings = self._driver.read()
+        now_s = time.monotonic()
+        placed = []
+        for reading in readings:
+            start = self._timeline.place(reading, now_s)
+            self._problem = reading.problem or self._problem
+            if not len(reading.values):
+                continue
+            if start == 0:
+                self.info = replace(self.info, start_utc_s=time.time() - len(reading.values) / self.info.rate_hz)
+            placed.append((start, replace(reading, problem=self._problem)))
+            self._problem = None
+        if placed:
+            self._backlog.put(placed)
+
+    def _reconnect(self, cause: str) -> None:
+        self._problem = cause
+        self._timeline.disconnect()
+        self._driver.close()
+        while not self._closing.wait(RETRY_S):
+            try:
+                self._driver.open()
+                if math.isclose(self._driver.rate_hz, self.info.rate_hz, rel_tol=1e-6):
+                    self._problem = cause
+                    return
+                self._problem = f"{self.info.name} came back at {self._driver.rate_hz:g} Hz, not {self.info.rate_hz:g}"
+            except DeviceError as error:
+                self._problem = str(error)
+            self._driver.close()
+
+
+def _unbroken_runs(placed: list[Placed]) -> list[list[Placed]]:
+    """Joining what has piled up lets a slow consumer catch up."""
+    runs: list[list[Placed]] = []
+    stop, faults = -1, None
+    for start, reading in placed:
+        if (start, reading.faults) != (stop, faults):
+            runs.append([])
+        runs[-1].append((start, reading))
+        stop, faults = start + len(reading.values), reading.faults
+    return runs
