@@ -1,0 +1,47 @@
+"""Test vectors: a fixed signal goes through the whole chain on the trainer's machine, and again on loading."""
+
+import hashlib
+
+import numpy as np
+
+from pipehark.edge.model import Model, Vectors
+from pipehark.edge.watcher import Trace
+from pipehark.hardware.stream import Floats
+
+KEPT_WINDOWS = 4
+# The kernels are exact. The float64 stages after them differ in their last bits between processors.
+TOLERANCE = 1e-4
+
+
+def compute_vectors(model: Model) -> Vectors:
+    """The last few windows' features and scores for the probe signal."""
+    traces: list[Trace] = []
+    watcher = model.front.watcher(model, traces.append)
+    watcher.restart((True,) * len(model.channels))
+    watcher.feed(_probe(model), 0)
+    return Vectors(
+        features=np.concatenate([trace.features for trace in traces])[-KEPT_WINDOWS:].astype(np.float32),
+        score=np.concatenate([trace.score for trace in traces])[-KEPT_WINDOWS:].astype(np.float32),
+    )
+
+
+def passes_self_test(model: Model) -> bool:
+    if model.vectors is None:
+        raise ValueError("it has no test vectors")
+    found = compute_vectors(model)
+    return all(
+        ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True)
+        for ours, theirs in ((found.features, model.vectors.features), (found.score, model.vectors.score))
+    )
+
+
+def _probe(model: Model) -> Floats:
+    """Noise at the sensors' own level, then a fall. Stored models depend on every bit of it: never change it."""
+    if model.health is None:
+        raise ValueError("it has no sensor limits")
+    shape = (model.front.probe_samples, len(model.channels))
+    # A hash, since NumPy does not promise the same random numbers in every release.
+    bits = hashlib.shake_128(b"pipehark").digest(2 * shape[0] * shape[1])
+    noise = np.frombuffer(bits, "<i2").reshape(shape) / 2**14
+    noise[shape[0] * 7 // 8 :] -= 8
+    return model.health.level + noise * model.health.noise
