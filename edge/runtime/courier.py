@@ -1,0 +1,193 @@
+"""The network thread of `run`: alarms out in order, the state and its heartbeat, commands in."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from pipehark.edge.runtime.config import Config
+from pipehark.edge.runtime.link import Link, Message, Receipt, Trouble, Up
+from pipehark.edge.runtime.messages import State
+from pipehark.edge.runtime.station import Station
+from pipehark.edge.runtime.store import Letter
+from pipehark.edge.runtime.topics import OFFLINE, ONLINE, topic
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.25
+REFUSED_RETRY_S = 2.0
+STATE_SPACING_S = 0.1
+MAX_UNANSWERED = 10
+
+
+class Rider(Protocol):
+    """Other traffic that shares the connection. Called on the network thread."""
+
+    topics: Sequence[str]
+
+    def receive(self, message: Message) -> None: ...
+
+    def send(self, link: Link, *, fresh: bool) -> None:
+        """Publish whatever is due. `fresh` marks a new connection."""
+
+
+class Courier:
+    """One alarm is in flight at a time, so a refusal or a lost connection can never reorder them."""
+
+    def __init__(self, config: Config, folder: Path, station: Station, riders: Sequence[Rider] = ()) -> None:
+        self._config, self._station, self._riders = config, station, riders
+        self._command, self._availability = topic(config.device, "command"), topic(config.device, "availability")
+        subscriptions = {self._command: 1} | {name: 0 for rider in riders for name in rider.topics}
+        self._link = Link(
+            config.mqtt,
+            folder,
+            client_id=f"pipehark-{config.device}",
+            subscriptions=subscriptions,
+            will=(self._availability, OFFLINE),
+        )
+        self.wake = station.on_change = self._link.wake
+        self.trouble: Trouble | None = None
+        self._unanswered: dict[int, tuple[str, float]] = {}
+        self._refusals: dict[str, Trouble] = {}
+        self._letter: Letter | None = None
+        self._shown: State | None = None
+        self._shown_at = self._beat_at = self._refused_at = -math.inf
+        self._waiting = 0
+        self._progress_at = time.monotonic()
+        self._patience_s: float | None = None
+        self._said_goodbye = self._done = False
+        self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def finish(self, patience_s: float) -> str | None:
+        """Deliver what is left, for as long as that makes progress, and go offline. Returns the cause if it failed."""
+        self._progress_at, self._patience_s = time.monotonic(), patience_s
+        self.wake()
+        while self.alive and time.monotonic() - self._progress_at < patience_s + 2 * POLL_S:
+            self._thread.join(POLL_S)
+        trouble = next(iter(self._refusals.values()), None if self._done else self.trouble)
+        return trouble.cause if trouble else None if self._done else f"the broker at {self._config.mqtt} did not answer"
+
+    def _serve(self) -> None:
+        try:
+            while not self._may_leave():
+                fresh = False
+                pending = self._shown is not None and time.monotonic() - self._shown_at < STATE_SPACING_S
+                for notice in self._link.poll(STATE_SPACING_S if pending else POLL_S):
+                    fresh |= isinstance(notice, Up)
+                    self._take(notice)
+                self._station.tick()
+                if self._link.up:
+                    self._send(fresh)
+                elif (waiting := self._station.state().outbox) > self._waiting or self._patience_s is not None:
+                    self._waiting = waiting
+                    self._link.hurry()
+        finally:
+            if not self._said_goodbye:
+                self._link.drop("leaving")  # so that the broker sends the will
+            self._link.close()
+
+    def _may_leave(self) -> bool:
+        if self._patience_s is None:
+            return False
+        self._done = self._said_goodbye and not self._unanswered
+        refused = self.trouble is not None and self.trouble.lasting and not self._link.up
+        return self._done or refused or time.monotonic() - self._progress_at > self._patience_s
+
+    def _take(self, notice: Up | Trouble | Receipt | Message) -> None:
+        if isinstance(notice, Up):
+            log.info("connected to the broker at %s", self._config.mqtt)
+            self._unanswered.clear()
+            self.trouble = self._letter = self._shown = None
+            self._shown_at = self._beat_at = self._refused_at = -math.inf
+            self._said_goodbye, self._waiting = False, 0
+            self._station.report("subscription", None)
+        elif isinstance(notice, Trouble):
+            if self._link.up:
+                self._station.report("subscription", notice.cause)
+            elif notice != self.trouble:
+                log.warning("%s", notice.cause)
+            self.trouble = notice
+        elif isinstance(notice, Receipt):
+            self._take_receipt(notice)
+        elif notice.topic == self._command:
+            if notice.payload:  # an empty one only erases a retained command
+                self._station.obey(notice.payload, retained=bool(notice.retain))
+            self._link.confirm(notice)
+        else:
+            for rider in self._riders:
+                if notice.topic in rider.topics:
+                    rider.receive(notice)
+
+    def _take_receipt(self, receipt: Receipt) -> None:
+        if receipt.mid not in self._unanswered:
+            return
+        name, _ = self._unanswered.pop(receipt.mid)
+        cause = receipt.refusal and f"the broker refused a message on {name}: {receipt.refusal}"
+        self._station.report(name, cause)
+        if cause:
+            self._refusals[name] = Trouble(cause)
+        else:
+            self._refusals.pop(name, None)
+        if self._letter and name == topic(self._config.device, "alarm"):
+            if cause:
+                self._refused_at = time.monotonic()
+            else:
+                self._station.delivered(self._letter)
+                self._progress_at = time.monotonic()
+            self._letter = None
+
+    def _send(self, fresh: bool) -> None:
+        now, device = time.monotonic(), self._config.device
+        if any(now - sent_at > 2 * self._config.mqtt.keepalive_s for _, sent_at in self._unanswered.values()):
+            self._link.drop(f"the broker at {self._config.mqtt} stopped acknowledging")
+            return
+        if self._said_goodbye:
+            return
+        leaving = self._patience_s is not None  # read first: after it is set, nothing more is queued
+        if self._letter is None and now - self._refused_at > REFUSED_RETRY_S:
+            self._letter = self._station.oldest()
+            if self._letter:
+                self._publish(topic(device, "alarm"), self._letter.payload.encode())
+        for rider in self._riders:
+            rider.send(self._link, fresh=fresh)
+        if len(self._unanswered) >= MAX_UNANSWERED:
+            return
+        while self._station.audits:
+            self._publish(topic(device, "audit"), msgspec.json.encode(self._station.audits.popleft()))
+        if leaving and self._letter is None:
+            self._show(self._station.state())
+            self._publish(self._availability, OFFLINE, retain=True)
+            self._said_goodbye = True
+        elif now - self._shown_at >= STATE_SPACING_S:
+            self._keep_state(now)
+
+    def _keep_state(self, now: float) -> None:
+        state, beat = self._station.state(), now - self._beat_at >= self._config.heartbeat_s
+        if beat or self._shown is None or state != replace(self._shown, time_utc=state.time_utc):
+            self._show(state)
+        if beat:
+            # After the state, so that a stale "ok" is never paired with "online". Every beat, since the will of an
+            # earlier connection can come late.
+            self._publish(self._availability, ONLINE, retain=True)
+            self._beat_at = now
+
+    def _show(self, state: State) -> None:
+        # The will can only mark the availability, so a healthy state is made to expire when its heartbeat stops.
+        expiry_s = math.ceil(3 * state.heartbeat_s) if state.status == "ok" else None
+        self._publish(topic(state.device, "state"), msgspec.json.encode(state), retain=True, expiry_s=expiry_s)
+        self._shown, self._shown_at = state, time.monotonic()
+
+    def _publish(self, name: str, payload: bytes, *, retain: bool = False, expiry_s: int | None = None) -> None:
+        mid = self._link.publish(name, payload, retain=retain, expiry_s=expiry_s)
+        self._unanswered[mid] = (name, time.monotonic())

@@ -1,0 +1,40 @@
+"""What our SQLite files share: a format version, and a lock that dies with its process."""
+
+import sqlite3
+from pathlib import Path
+
+from pipehark.errors import InputError
+
+
+def open_database(path: Path | str, *, schema: str, version: int, what: str) -> sqlite3.Connection:
+    """Open or create a database; refuse one from a later pipehark. Callers do their own locking between threads."""
+    database = sqlite3.connect(path, timeout=0.2, check_same_thread=False)
+    try:
+        found = database.execute("PRAGMA user_version").fetchone()[0]
+        if found > version:
+            raise InputError(
+                f"{path}: {what} has format {found}, newer than this pipehark reads ({version}); upgrade it"
+            )
+        if not found:
+            database.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT")
+    except Exception:
+        database.close()
+        raise
+    return database
+
+
+def take_lock(path: Path) -> sqlite3.Connection | None:
+    """Hold `path` until the result is closed; None if another process does. SQLite's locks work on every system."""
+    lock = sqlite3.connect(":memory:", check_same_thread=False)
+    try:
+        lock = sqlite3.connect(path, timeout=0.5, check_same_thread=False)
+        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            return None
+        # On a disk that cannot be written there is nothing to fight over.
+    return lock
+
+
+def is_damaged(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -1,0 +1,55 @@
+"""Messages as one line each, for a person."""
+
+from datetime import datetime
+
+from pipehark.edge.runtime.messages import Alarm, Audit, Latched, State
+
+
+def printable(text: str) -> str:
+    """Text from the network or a file may hold no escape code or line break by the time it reaches a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def describe_alarm(alarm: Alarm) -> str:
+    parts = [": ".join(filter(None, (alarm.channel, alarm.cause))), alarm.label]
+    if alarm.position_m is not None:
+        spread = "" if alarm.position_uncertainty_m is None else f" +/- {alarm.position_uncertainty_m:.0f}"
+        parts.insert(0, f"at {alarm.position_m:.0f}{spread} m")
+    if alarm.score is not None and alarm.threshold is not None:
+        parts.append(f"score {alarm.score:.3g} against {alarm.threshold:.3g}")
+    parts.append(f"{alarm.time_s:.1f} s into {alarm.source or 'the stream'}")
+    parts.append("shelved" if alarm.shelved else "raised again after its shelf" if alarm.repeat_of else None)
+    kind = "LEAK" if alarm.event == "leak" else alarm.event.replace("_", " ")
+    return line(alarm.time_utc, alarm.device, kind, [*parts, f"id {alarm.id}"])
+
+
+def describe_audit(entry: Audit) -> str:
+    until = entry.until_utc and f"until {_local(entry.until_utc)}"
+    parts = [" ".join(entry.alarms), until, entry.by and f"by {entry.by}", entry.note]
+    return line(entry.time_utc, entry.device, entry.event.replace("_", " "), parts)
+
+
+def state_details(state: State) -> list[str | None]:
+    return [
+        *map(_describe_latched, state.latched),
+        f"detector {state.detector}" if state.latched and state.detector != "watching" else None,
+        state.shelf and f"shelved by {state.shelf.by} until {_local(state.shelf.until_utc)}",
+        *state.problems,
+    ]
+
+
+def line(when: datetime, device: str, kind: str, parts: list[str | None]) -> str:
+    return printable(f"{_local(when)}  {device}  {kind}  {'; '.join(filter(None, parts))}").rstrip()
+
+
+def _describe_latched(entry: Latched) -> str:
+    acknowledged = "acknowledged" if entry.acknowledged else "not acknowledged"
+    condition = "may be active" if entry.condition == "unknown" else entry.condition
+    return f"{entry.alarm.id} {condition}, {acknowledged}"
+
+
+def _local(when: datetime) -> str:
+    try:
+        return f"{when.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    except (OverflowError, ValueError, OSError):  # a sender's clock at the very end of the calendar
+        return when.isoformat()
