@@ -1,0 +1,125 @@
+"""The hydrophone paper's two entropies: T10, of the energy's spread over time, and T16, approximate entropy.
+
+Bits: logarithms are Q24, interpolated in a table of 1024 steps, and right to 3e-7. For T10 samples are Q29 of the peak
+and their squares are cut to Q32, so 2**18 of them times either half of a logarithm fit in 64 bits. T16's counts are
+exact; it takes memory in proportion to the window's length, and time to its square over 64.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s
+from pipehark.edge.dsp.jit import kernel
+from pipehark.edge.dsp.words import bit_count, bit_length, greater, lesser, mul
+
+Indices = NDArray[np.uint32]
+
+TOLERANCE_STDS = 0.2  # Pincus's usual choice, with runs of 2 and 3 samples; the paper gives none
+
+_LN_2 = 0.6931471805599453
+_POSITION_BITS = 20
+_POSITION = (1 << _POSITION_BITS) - 1
+
+
+def _log2_table() -> Int64s:
+    """log2(1 + i / 1024) in Q24, a bit at a time by squaring, since `np.log2` differs between processors."""
+    x, logs = 1 + np.arange(1025) / 1024, np.zeros(1025, np.int64)
+    for _ in range(26):
+        x = x * x
+        logs, x = 2 * logs + (x >= 2), np.where(x >= 2, x / 2, x)
+    return (logs + 2) >> 2
+
+
+_LOG2 = _log2_table()
+
+
+@kernel
+def _log2_q24(number: int) -> int:
+    """Of a number from 1 to 2**62."""
+    bits = bit_length(number)
+    fraction = number << (63 - bits) >> 32
+    index = np.uint32(fraction >> 20 & 1023)
+    rise = (_LOG2[index + 1] - _LOG2[index]) * (fraction & 0xFFFFF)
+    return ((bits - 1) << 24) + _LOG2[index] + (rise >> 20)
+
+
+@kernel
+def energy_entropy(scaled: Int32s) -> float:
+    """-sum(p log2 p), where p is each sample's share of the energy. `scaled` is Q29 of the peak."""
+    energy = coarse = fine = 0
+    for i in range(len(scaled)):
+        square = (mul(scaled[i], scaled[i]) + (1 << 25)) >> 26
+        below_peak = (32 << 24) - _log2_q24(greater(square, 1))
+        energy += square
+        coarse += square * (below_peak >> 18)
+        fine += square * (below_peak & 0x3FFFF) >> 6
+    if energy == 0:
+        return 0.0
+    return (_log2_q24(energy) - (32 << 24) + (coarse * 2.0**18 + fine * 2.0**6) / energy) / (1 << 24)
+
+
+def approximate_entropy(values: Int32s, stds: Floats) -> Floats:
+    """Of each row, in nats, given its standard deviation in the same steps as its values."""
+    length = values.shape[1]
+    keys = (values.astype(np.int64) << _POSITION_BITS) | np.arange(length)
+    keys.sort(axis=1)
+    out = np.empty(len(values))
+    _count_runs(keys, stds, np.empty((7, length + 2), np.uint32), np.empty((2, length + 2), np.int64), out)
+    return out
+
+
+@kernel
+def _count_runs(keys: Int64s, stds: Floats, indices: Indices, sets: Int64s, out: Floats) -> None:
+    """Everything is indexed by rank, where the samples that match any one sample are a range, `low` up to `high`.
+
+    Runs are matched 64 at a time: `second_below[r]` has a bit for each whose second sample ranks below r.
+    """
+    length = keys.shape[1]
+    rank, second, third, low, high = indices[0], indices[1], indices[2], indices[3], indices[4]
+    pairs, triples, second_below, third_below = indices[5], indices[6], sets[0], sets[1]
+    for row in range(len(keys)):
+        key = keys[row]
+        # The rank `length` stands for "past the end", and matches nothing.
+        for r in range(length + 2):
+            rank[r] = length
+            low[r] = high[r] = pairs[r] = triples[r] = 0
+        for r in range(length):
+            rank[key[r] & _POSITION] = r
+        for r in range(length):
+            second[r], third[r] = rank[(key[r] & _POSITION) + 1], rank[(key[r] & _POSITION) + 2]
+
+        tolerance = np.int64(TOLERANCE_STDS * stds[row]) << _POSITION_BITS
+        r = above = 0
+        while above < length:
+            matches = key[np.uint64(above)] <= (key[np.uint64(r)] | _POSITION) + tolerance
+            high[np.uint64(r)], low[np.uint64(above)] = above, r
+            above += matches
+            r += not matches
+        for rest in range(r, length):
+            high[rest] = length
+
+        for first in range(0, length, 64):
+            stop = lesser(first + 64, length)
+            for r in range(length + 2):
+                second_below[r] = third_below[r] = 0
+            for r in range(first, stop):
+                second_below[second[r] + 1] = third_below[third[r] + 1] = 1 << (r - first)
+            seconds = thirds = 0
+            for r in range(length + 1):
+                seconds |= second_below[r]
+                thirds |= third_below[r]
+                second_below[r], third_below[r] = seconds, thirds
+            for index in range(np.int64(low[first]), np.int64(high[stop - 1])):
+                q = np.uint64(index)
+                found = (-1 << greater(low[q] - first, 0)) & ~(-2 << lesser(high[q] - first - 1, 63))
+                found &= second_below[high[second[q]]] ^ second_below[low[second[q]]]
+                pairs[q] += bit_count(found)
+                triples[q] += bit_count(found & (third_below[high[third[q]]] ^ third_below[low[third[q]]]))
+
+        pair_logs = triple_logs = 0
+        for r in range(length):
+            pair_logs += _log2_q24(greater(pairs[r], 1))
+            triple_logs += _log2_q24(greater(triples[r], 1))
+        phi_2 = pair_logs / (length - 1) - _log2_q24(length - 1)
+        phi_3 = triple_logs / (length - 2) - _log2_q24(length - 2)
+        out[row] = (phi_2 - phi_3) * _LN_2 / (1 << 24)
