@@ -70,7 +70,7 @@ def _chunk(name: bytes, content: bytes) -> bytes:
 
 
 def encode_clip(info: StreamInfo, blocks: Sequence[Block], *, sound: bool) -> tuple[str, bytes]:
-    """A stretch of a stream as one file that `detect` replays: its suffix and content. Time starts at the first block."""
+    """A stretch of a stream as a file that `detect` replays: suffix and content. Time starts at the first block."""
     blocks = [block for block in blocks if len(block.samples)]
     first = blocks[0].start if blocks else 0
     if info.start_utc_s is not None:

@@ -2,11 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import msgspec.inspect
 
 from pipehark.errors import InputError
 
@@ -21,7 +22,7 @@ def load_toml(path: str | Path, type: type[T]) -> T:
     try:
         return msgspec.convert(table, type)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {_in_toml_words(str(error))}") from None
+        raise InputError(f"{path}: {_in_toml_words(str(error))}{_choices(str(error), type)}") from None
 
 
 def load_toml_keys(path: str | Path, type: type[msgspec.Struct], keys: Collection[str]) -> Any:
@@ -71,3 +72,25 @@ def _in_toml_words(message: str) -> str:
     # People count the tables of an array from one.
     place = re.sub(r"\[(\d+)\]", lambda index: f" #{int(index[1]) + 1}", place.strip(".`"))
     return f"{place}: {cause}" if place else cause
+
+
+def _choices(message: str, type: Any) -> str:
+    """msgspec does not say which values it would have taken."""
+    key = re.search(r"^Invalid (?:enum )?value .*\.(\w+)`$", message)
+    if key is None:
+        return ""
+    place = re.findall(r"\.(\w+)", message.rpartition("`$")[2])
+    types = [msgspec.inspect.type_info(type)]
+    for name in place:
+        structs = [found for found in _members(types) if isinstance(found, msgspec.inspect.StructType)]
+        types = [field.type for struct in structs for field in struct.fields if field.encode_name == name]
+    values = [struct.tag for struct in structs if struct.tag_field == key[1]]
+    values += [value for found in _members(types) for value in getattr(found, "values", ())]
+    return f"; use one of {', '.join(map(str, dict.fromkeys(values)))}" if values else ""
+
+
+def _members(types: Iterable[Any]) -> Iterator[Any]:
+    """Look through unions and arrays."""
+    for found in types:
+        inner = [found.item_type] if hasattr(found, "item_type") else getattr(found, "types", None)
+        yield from _members(inner) if inner else [found]

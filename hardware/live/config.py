@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -110,9 +110,17 @@ class LiveKind(Kind, kw_only=True):
         names = [channel.name.strip().casefold() for channel in self.channels]
         if len(set(names)) < len(names):
             raise ValueError("two channels have the same name")
+        # A copied table that still reads the first sensor would look like two sensors in perfect agreement.
+        places = [
+            (getattr(channel, "address", None), getattr(channel, "table", None), place)
+            for channel, place in zip(self.channels, positions(self.channels), strict=True)
+        ]
+        if len(set(places)) < len(places):
+            raise ValueError("two channels read the same input")
 
 
-def positions(channels: Sequence[ColumnChannel]) -> list[int]:
+def positions(channels: Sequence[Any]) -> list[Any]:
+    """Each channel's `input`, or else its place in the list."""
     return [index if channel.input is None else channel.input for index, channel in enumerate(channels)]
 
 

@@ -16,6 +16,10 @@ _NUMBER = re.compile(rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|nan|inf|ov
 _NOT_NUMBERS = "lines arrived that are not numbers: noise, boot text, or the wrong `baud` or `format`"
 
 
+def _meant_as_sample(line: bytes) -> bool:
+    return len(line) > MAX_LINE_BYTES or (bool(line.strip()) and not line.startswith(b"#"))
+
+
 class LineParser:
     """Blank lines and those that start with # are passed over. Any other line that is no sample counts as one lost."""
 
@@ -41,7 +45,7 @@ class LineParser:
         self._pending = rest[: MAX_LINE_BYTES + 1]
         if lines and not self._whole:
             lines, self._whole = lines[1:], True
-        readings = [self._parse(line) for line in lines if line.strip() and not line.startswith(b"#")]
+        readings = [self._parse(line) for line in lines if _meant_as_sample(line)]
         if len(rest) > MAX_LINE_BYTES:
             readings.append(Reading(problem=_NOT_NUMBERS))
         return readings
