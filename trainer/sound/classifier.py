@@ -1,0 +1,75 @@
+"""Fitting, freezing and cross-validating the classifier."""
+
+from typing import Any
+
+import numpy as np
+
+from pipehark.edge.classifier import UNKNOWN, Classifier
+from pipehark.edge.model import Recipe
+from pipehark.edge.sound import features as families
+from pipehark.trainer.options import Progress
+from pipehark.trainer.sound.folds import Windows, held_out, units
+from pipehark.trainer.sound.recipes import SEARCHES
+
+# How far beyond the training range another logger on another pipe may lie, in each feature's unit. None of these
+# features depends on the gain. A tone has too little entropy, plain noise too little contrast, clicks too much spread.
+LEEWAY = {
+    **dict.fromkeys(families.OUTLINE, 15.0),
+    "spectral_entropy": 1.0,
+    "contrast": 0.6,
+    "roughness": 0.6,
+    "spread_all": 0.9,
+    "raw_kurtosis": 1.2,
+}
+
+
+def fit_classifier(windows: Windows, labels: tuple[str, ...], recipe: Recipe) -> Classifier:
+    """Search, fit to every window, and keep only the features that are used."""
+    trial = SEARCHES[recipe](windows)
+    fitted = trial.design.fit(windows)
+    slopes = {name: row for name, row in zip(fitted.names, fitted.projection, strict=True) if row.any()}
+    names = tuple(name for name in windows.names if name in slopes or name in LEEWAY)
+    rows = windows.columns(names)
+    ranges = np.array([np.quantile(rows[windows.label == code], (0.01, 0.99), axis=0) for code in range(len(labels))])
+    low, high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+    centre = (low + high) / 2
+    projection = np.array([slopes.get(name, 0 * fitted.projection[0]) for name in names])
+    width = np.sqrt(fitted.lssvm.sigma2)
+    return Classifier(
+        feature_names=names,
+        labels=labels,
+        centre=centre,
+        inverse_reach=(1 / ((high - low) / 2 + [LEEWAY.get(name, np.inf) for name in names])).astype(np.float32),
+        projection=(projection / width).astype(np.float32),
+        supports=((fitted.lssvm.supports_ - centre @ projection) / width).astype(np.float32),
+        weights=fitted.lssvm.dual_coef_.astype(np.float32),
+        bias=fitted.lssvm.intercept_,
+        sharpness=trial.sharpness,
+    )
+
+
+def cross_validate(windows: Windows, labels: tuple[str, ...], recipe: Recipe, progress: Progress) -> dict[str, Any]:
+    """Run the whole fit, its search included, without each fold. Empty if nothing can be held out.
+
+    The confusion matrix has true labels in rows. It counts files or, in a split by time, windows. `unknown` is a miss.
+    """
+    split, answers = units(windows)[1], (*labels, UNKNOWN)
+    confusion = np.zeros((len(answers), len(answers)), int)
+    masks = list(held_out(windows))
+    for number, held in enumerate(masks, 1):
+        progress(f"Cross-validating: fold {number} of {len(masks)}")
+        classifier, unseen = fit_classifier(windows.take(~held), labels, recipe), windows.take(held)
+        votes = classifier.votes(unseen.columns(classifier.feature_names))
+        voter = np.arange(len(votes)) if split == "time" else unseen.file
+        for one in (voter == value for value in np.unique(voter)):
+            confusion[unseen.label[one][0], answers.index(classifier.verdict(votes[one].sum(axis=0))[0])] += 1
+    if not masks:
+        return {}
+    tested = confusion.sum(axis=1) > 0
+    size = len(labels) + bool(confusion[:, -1].any())
+    return {
+        "labels": list(answers[:size]),
+        "confusion": confusion[:size, :size].tolist(),
+        "balanced_accuracy": float(np.mean(confusion.diagonal()[tested] / confusion.sum(axis=1)[tested])),
+        "split": "recording" if split == "group" and len(set(windows.group)) == len(set(windows.file)) else split,
+    }

@@ -1,0 +1,52 @@
+"""The directions in which classes differ most, measured against how much each class varies."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from pipehark.hardware.stream import Floats
+
+
+class Discriminant(TransformerMixin, BaseEstimator):
+    """Weighted linear discriminants, scaled so that a class spreads by 1 along each.
+
+    shrinkage: 0 trusts the correlations between features; 1 ignores them, as a few sites call for.
+    share: use only the features whose effect is at least this share of the largest, as the paper's selection does.
+    extra: also keep this many principal directions, for classes that no straight boundary parts.
+    """
+
+    def __init__(self, shrinkage: float = 0.5, share: float = 0.0, extra: int = 0) -> None:
+        self.shrinkage = shrinkage
+        self.share = share
+        self.extra = extra
+
+    def fit(self, X: Floats, y: np.ndarray, sample_weight: Floats | None = None) -> Self:
+        weight = np.ones(len(X)) if sample_weight is None else sample_weight
+        weight = weight / weight.sum()
+        members = (y == np.unique(y)[:, None]) * weight
+        means = members @ X / members.sum(axis=1, keepdims=True)
+        within = (X - means[np.unique(y, return_inverse=True)[1]]) * np.sqrt(weight)[:, None]
+        between = (means - weight @ X) * np.sqrt(members.sum(axis=1, keepdims=True))
+        spread = np.sqrt((within**2).sum(axis=0) + 1e-4 * (between**2).sum(axis=0))
+        spread[spread <= 1e-12 * np.abs(X).max(axis=0)] = np.inf  # a constant
+        effect = np.linalg.norm(between, axis=0) / spread
+        used = effect >= self.share * effect.max()
+        within, between = (within / spread)[:, used], (between / spread)[:, used]
+
+        covariance = (1 - self.shrinkage) * within.T @ within + self.shrinkage * np.eye(used.sum())
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        axes = np.linalg.svd(between @ whitening, full_matrices=False)[2][: len(means) - 1].T
+        if self.extra:
+            rest = within @ whitening @ (np.eye(len(axes)) - axes @ axes.T)
+            count = min(self.extra, len(axes) - axes.shape[1])
+            axes = np.hstack([axes, np.linalg.eigh(rest.T @ rest)[1][:, ::-1][:, :count]])
+        directions = whitening @ axes
+        # With fewer windows than features a class can be fitted to a point; the next recording will not be.
+        directions /= np.sqrt(np.maximum(((within @ directions) ** 2).sum(axis=0), 1))
+        self.projection_ = np.zeros((X.shape[1], directions.shape[1]))
+        self.projection_[used] = directions / spread[used, None]
+        return self
+
+    def transform(self, X: Floats) -> Floats:
+        return X @ self.projection_

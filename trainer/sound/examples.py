@@ -1,0 +1,95 @@
+"""Reading labelled recordings, in memory that does not grow with their length."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipehark.edge.sound.features import passage_features
+from pipehark.edge.sound.front import SoundFront
+from pipehark.edge.sound.passages import cut_passages
+from pipehark.hardware.conform import conform
+from pipehark.hardware.files import open_recording
+from pipehark.hardware.files.labels import LabelledFile
+from pipehark.hardware.recording import Recording
+from pipehark.hardware.stream import Floats, Source, StreamInfo
+from pipehark.trainer.sound.folds import FOLDS, Windows
+from pipehark.trainer.sound.gate import window_levels
+
+_MOST_WINDOWS = 6000
+_FEW_FILES = 3
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Opens files in the model's one channel, unit and rate. `stated_rate_hz` is for files that give none."""
+
+    info: StreamInfo
+    front: SoundFront
+    stated_rate_hz: float | None
+
+    def open(self, path: Path) -> Source:
+        source = open_recording(path, channels=self.info.channels, rate_hz=self.stated_rate_hz)
+        return conform(source, channels=self.info.channels, units=self.info.units, rate_hz=self.info.rate_hz)
+
+    def levels(self, path: Path) -> Floats:
+        with self.open(path) as source:
+            return window_levels(source, self.front)
+
+
+@dataclass(frozen=True)
+class Example:
+    """The features of each passage that was kept, and the samples of the first, for the sensor's health limits."""
+
+    passages: list[Floats]
+    excerpt: Recording
+
+
+def read_example(path: Path, reader: Reader, *, names: tuple[str, ...], most_passages: int, in_blocks: bool) -> Example:
+    """Passages from all along a file. `in_blocks` cuts a short one finer, so that its time can be split fairly."""
+    front, stride = reader.front, 1
+    kept: list[Floats] = []
+    with reader.open(path) as source:
+        cut = cut_passages(source, window=front.window_samples, passage=front.passage_windows)
+        for index, (_, windows) in enumerate(cut):
+            # A dead sensor teaches nothing about its label.
+            if index % stride == 0 and np.ptp(windows, axis=1).any():
+                kept.append(windows[np.ptp(windows, axis=1) > 0])
+            if len(kept) > most_passages:
+                kept, stride = kept[::2], stride * 2
+    excerpt = Recording(source.info, [(0, windows.reshape(-1, 1)) for windows in kept[:1]], source.notes)
+    if in_blocks and 0 < len(kept) < FOLDS:
+        kept = [windows for windows in np.array_split(np.vstack(kept), FOLDS) if len(windows)]
+    return Example([passage_features(windows, names=names, rate_hz=source.info.rate_hz) for windows in kept], excerpt)
+
+
+def read_examples(files: Sequence[LabelledFile], reader: Reader, names: tuple[str, ...]) -> list[Example]:
+    counts = Counter(file.label for file in files)
+    each = _MOST_WINDOWS // (len(counts) * reader.front.passage_windows)
+    return [
+        read_example(
+            file.path,
+            reader,
+            names=names,
+            most_passages=max(2 * FOLDS if counts[file.label] < _FEW_FILES else 2, each // counts[file.label]),
+            in_blocks=counts[file.label] < _FEW_FILES,
+        )
+        for file in files
+    ]
+
+
+def gather(
+    files: Sequence[LabelledFile], examples: Sequence[Example], names: tuple[str, ...], labels: Sequence[str]
+) -> Windows:
+    """One table of all windows. A file with no group is a group of its own."""
+    groups: dict[str | Path, int] = {}
+    rows, keys = [], []
+    for number, (file, example) in enumerate(zip(files, examples, strict=True)):
+        group = groups.setdefault(file.group or file.path, len(groups))
+        for index, features in enumerate(example.passages):
+            block = number * FOLDS + index * FOLDS // len(example.passages)
+            rows.append(features)
+            keys += [(labels.index(file.label), group, number, block)] * len(features)
+    return Windows(names, np.vstack(rows), *np.array(keys).T)

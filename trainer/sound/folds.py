@@ -1,0 +1,72 @@
+"""Which windows may be held out together, so that a score says something about recordings yet to be made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from pipehark.hardware.stream import Floats
+
+FOLDS = 5
+Split = Literal["group", "recording", "time"]
+_SPLITS: tuple[Split, ...] = ("group", "recording", "time")
+
+
+@dataclass(frozen=True)
+class Windows:
+    """One row a window. The rest are whole numbers from 0; `block` is a stretch of time, unique across files."""
+
+    names: tuple[str, ...]
+    features: Floats
+    label: np.ndarray
+    group: np.ndarray
+    file: np.ndarray
+    block: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Self:
+        each = (self.features, self.label, self.group, self.file, self.block)
+        return type(self)(self.names, *(values[rows] for values in each))
+
+    def columns(self, names: tuple[str, ...]) -> Floats:
+        return self.features[:, [self.names.index(name) for name in names]]
+
+    def weights(self) -> Floats:
+        """Classes count equally, and so do long and short files; files of one group partly repeat each other."""
+        weight = 1 / np.bincount(self.file)[self.file]
+        weight /= np.sqrt(np.bincount(self.group, weight))[self.group]
+        weight /= np.bincount(self.label, weight)[self.label]
+        return weight / weight.mean()
+
+
+def units(windows: Windows) -> tuple[np.ndarray, Split]:
+    """Number what is held out as one: a group; for a class with only one, a file; for a single file, a block of time.
+
+    Also returns the weakest of those splits that some class needed. A class that allows none is -1, never held out.
+    """
+    levels = (windows.group, windows.file, windows.block)
+    unit, weakest = np.full(len(windows.label), -1), 0
+    for label in np.unique(windows.label):
+        own = windows.label == label
+        depth = next((depth for depth, level in enumerate(levels) if np.ptp(level[own])), None)
+        if depth is not None:
+            unit[own], weakest = levels[depth][own] * len(levels) + depth, max(weakest, depth)
+    return unit, _SPLITS[weakest]
+
+
+def held_out(windows: Windows) -> Iterator[np.ndarray]:
+    """Masks of the rows to hold out in turn. Each class's units are dealt round, so every fold trains on all."""
+    unit, _ = units(windows)
+    fold_of = {-1: -1}
+    for label in np.unique(windows.label):
+        own = np.unique(unit[windows.label == label]).tolist()
+        load = np.bincount([fold_of[one] for one in own if one >= 0 and one in fold_of], minlength=FOLDS)
+        sizes = np.bincount([fold for fold in fold_of.values() if fold >= 0], minlength=FOLDS)
+        for one in own:
+            if one not in fold_of:
+                fold_of[one] = int(np.lexsort((sizes, load))[0])
+                load[fold_of[one]] += 1
+    fold = np.array([fold_of[one] for one in unit.tolist()])
+    for held in (fold == index for index in range(FOLDS)):
+        if held.any() and set(windows.label[~held]) == set(windows.label):
+            yield held

@@ -1,0 +1,150 @@
+"""The two ways from labelled windows to a classifier. Each makes its choices on folds of the windows it is given."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pipehark.edge.classifier import softmax
+from pipehark.edge.model import Recipe
+from pipehark.edge.sound import features as families
+from pipehark.hardware.stream import Floats
+from pipehark.trainer.estimators.lssvm import LSSVM
+from pipehark.trainer.estimators.selection import ForestSelector
+from pipehark.trainer.sound.discriminant import Discriminant
+from pipehark.trainer.sound.folds import Windows, held_out, units
+
+_CHARACTER = families.TIMBRE + families.SPREAD + families.MOMENTS
+_LOUDNESS = families.LEVEL + families.FLOOR
+CANDIDATES: dict[Recipe, tuple[str, ...]] = {
+    "default": _CHARACTER + families.COARSE + families.FINE + _LOUDNESS + families.OFFSET,
+    "paper": tuple(families.PAPER),
+}
+_SHARPNESSES = np.geomspace(0.5, 16, 16)
+_SUPPORT_BYTES = 16_000
+
+
+class Fitted(NamedTuple):
+    """`lssvm` sees `windows.columns(names) @ projection`."""
+
+    names: tuple[str, ...]
+    projection: Floats
+    lssvm: LSSVM
+
+    def scores(self, windows: Windows) -> Floats:
+        return self.lssvm.class_scores(windows.columns(self.names) @ self.projection)
+
+
+@dataclass(frozen=True)
+class DefaultDesign:
+    """Discriminants, then an LSSVM. `width` is the kernel's, in a class's own spreads."""
+
+    names: tuple[str, ...]
+    shrinkage: float
+    share: float = 0.0
+    extra: int = 0
+    width: float = 4.0
+    c: float = 1.0
+
+    def fit(self, windows: Windows) -> Fitted:
+        rows, weight = windows.columns(self.names), windows.weights()
+        projection = Discriminant(self.shrinkage, self.share, self.extra).fit(rows, windows.label, weight).projection_
+        dimensions, classes = projection.shape[1], windows.label.max() + 1
+        supports = min(16 + 8 * (dimensions + self.extra), _SUPPORT_BYTES // (4 * (dimensions + classes)))
+        lssvm = LSSVM(self.c, 2 * self.width**2 * np.sqrt(dimensions), max(supports, classes))
+        return Fitted(self.names, projection, lssvm.fit(rows @ projection, windows.label, weight))
+
+
+@dataclass(frozen=True)
+class PaperDesign:
+    """The features scaled to a range of 1, then an LSSVM; the defaults are the paper's."""
+
+    names: tuple[str, ...]
+    c: float = 16.0
+    sigma2: float = 0.05
+
+    def fit(self, windows: Windows) -> Fitted:
+        rows = windows.columns(self.names)
+        extent = np.ptp(rows, axis=0)
+        projection = np.diag(1 / np.where(extent > 0, extent, np.inf))
+        return Fitted(self.names, projection, LSSVM(self.c, self.sigma2).fit(rows @ projection, windows.label))
+
+
+Design = DefaultDesign | PaperDesign
+
+
+class Trial(NamedTuple):
+    """A design's held-out Brier loss at its best sharpness. `losses` holds each unit's part, and sums to it."""
+
+    design: Design
+    losses: Floats
+    sharpness: float
+
+
+def search_default(windows: Windows) -> Trial:
+    """Prefer what survives a change of logger: loudness must earn its place, and an offset must do so clearly."""
+    attempt = _attempts(windows)
+
+    def best_with(more: tuple[str, ...]) -> Trial:
+        few = [DefaultDesign(_CHARACTER + more, 1.0, share) for share in (0.5, 0.0)]
+        many = product((families.COARSE, families.FINE), (0.5, 0.05))
+        designs = few + [DefaultDesign(_CHARACTER + more + shape, shrinkage) for shape, shrinkage in many]
+        return _first_unbeaten(map(attempt, designs), errors=1.0)
+
+    best = _first_unbeaten([best_with(()), best_with(_LOUDNESS)], errors=0.5, margin=0.02)
+    if best.losses.sum() > 0.04:
+        best = _first_unbeaten([best, best_with(_LOUDNESS + families.OFFSET)], errors=3.0, margin=0.04)
+    design = best.design
+    assert isinstance(design, DefaultDesign)
+    tuned = [
+        replace(design, extra=extra, width=width, c=c) for extra, width, c in product((0, 4), (8, 4, 2), (1.0, 30.0))
+    ]
+    return _first_unbeaten([best, *map(attempt, tuned)], errors=1.0)
+
+
+def search_paper(windows: Windows, names: tuple[str, ...] = CANDIDATES["paper"], *, select: bool = True) -> Trial:
+    """The forest's selection, then the penalty and width from a grid that starts at the paper's own values."""
+    if select:
+        chosen = ForestSelector().fit(windows.columns(names), windows.label).get_support()
+        names = tuple(name for name, kept in zip(names, chosen, strict=True) if kept)
+    designs = [PaperDesign(names, c, sigma2) for c, sigma2 in product((16.0, 1.0, 256.0), (0.05, 0.5, 5.0))]
+    return _first_unbeaten(map(_attempts(windows), designs), errors=0.0)
+
+
+SEARCHES: dict[Recipe, Callable[[Windows], Trial]] = {"default": search_default, "paper": search_paper}
+
+
+def _attempts(windows: Windows) -> Callable[[Design], Trial]:
+    masks = list(held_out(windows))
+    if not masks:
+        return lambda design: Trial(design, np.zeros(1), float(np.median(_SHARPNESSES)))
+    folds = [(windows.take(~held), windows.take(held)) for held in masks]
+    order = np.concatenate([np.flatnonzero(held) for held in masks])
+    unit = np.unique(units(windows)[0][order], return_inverse=True)[1]
+    weight, truth = windows.weights()[order], np.eye(windows.label.max() + 1)[windows.label[order]]
+
+    def attempt(design: Design) -> Trial:
+        scores = np.vstack([design.fit(seen).scores(unseen) for seen, unseen in folds])
+        errors = ((softmax(_SHARPNESSES[:, None, None] * scores) - truth) ** 2).sum(axis=2) * weight / weight.sum()
+        best = errors.sum(axis=1).argmin()
+        return Trial(design, np.bincount(unit, errors[best]), float(_SHARPNESSES[best]))
+
+    return attempt
+
+
+def _first_unbeaten(trials: Iterable[Trial], *, errors: float, margin: float = 0.002) -> Trial:
+    """Trials come simplest first. A later one must win by `margin`, and by so many standard errors across units."""
+    best, *rivals = trials
+    for rival in rivals:
+        gains = best.losses - rival.losses
+        if gains.sum() > max(margin, errors * gains.std() * np.sqrt(len(gains))):
+            best = rival
+    return best
+
+
+def depends_on(names: Sequence[str]) -> list[str]:
+    """What a recording must share with the training ones for these features to hold, in words."""
+    loud = not set(names).isdisjoint(_LOUDNESS + CANDIDATES["paper"])
+    return ["gain"] * loud + ["offset"] * (families.OFFSET[0] in names)
