@@ -1,0 +1,127 @@
+"""`pipehark simulate`: recordings to try things on."""
+
+import argparse
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pipehark.cli import say
+from pipehark.errors import InputError
+from pipehark.trainer.simulation.pipe import Line, Pump, Run
+from pipehark.trainer.simulation.pipe_files import write_examples, write_line, write_run
+from pipehark.trainer.simulation.pipe_noise import SensorNoise
+from pipehark.trainer.simulation.pipe_runs import FLOW_RANGE, LINES, random_operations
+from pipehark.trainer.simulation.pipe_solver import pressures_kpa
+
+_MOST_HOURS = 24 * 366
+# Option: the Line's field, the option's unit in the field's, and its help.
+_PIPE_OPTIONS = {
+    "length": ("length_m", 1, "in m; the sensors and the offtake move in proportion"),
+    "diameter": ("diameter_m", 1e-3, "in mm"),
+    "wave_speed": ("wave_speed_m_s", 1, "in m/s"),
+    "head": ("head_m", 1, "at the inlet, in m"),
+    "flow": ("flow_m3_s", 1e-3, "in L/s; each run has its own, within a quarter of this"),
+    "offtake": ("offtake_m", 1, "its distance from the inlet in m, outside the sensors"),
+    "rate": ("rate_hz", 1, "samples a second"),
+}
+_PRESSURE_ONLY = (*_PIPE_OPTIONS, "line", "positions", "pump", "noise", "drift", "spikes", "hours", "benchmark")
+
+
+def amount(text: str) -> float:
+    """A finite number, zero or more."""
+    if not 0 <= float(text) < np.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def distances(text: str) -> tuple[float, ...]:
+    return tuple(amount(word) for word in text.split(","))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, default=Path("simulated"), metavar="FOLDER", help="a new folder")
+    parser.add_argument("--sensor", choices=("pressure", "hydrophone"), default="pressure")
+    parser.add_argument("--seed", type=int, default=0)
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--hours", type=amount, help="write only normal.csv: this long, leak-free, with operations")
+    instead.add_argument(
+        "--benchmark", action="store_true", default=None, help="write only line.npz and line.csv: noise-free runs"
+    )
+    pipe = parser.add_argument_group("the pipe")
+    pipe.add_argument("--line", choices=LINES, help="the pipe that the other options change (default: short)")
+    for name, (_, _, text) in _PIPE_OPTIONS.items():
+        pipe.add_argument(f"--{name.replace('_', '-')}", type=amount, help=text)
+    pipe.add_argument("--positions", type=distances, metavar="M,M", help="the sensors' distances from the inlet")
+    pipe.add_argument("--pump", action="store_true", default=None, help="feed it by a pump, not a reservoir")
+    sensors = parser.add_argument_group("the sensors")
+    sensors.add_argument("--noise", type=amount, metavar="KPA", help=f"default: {SensorNoise.white}")
+    sensors.add_argument("--drift", type=amount, metavar="KPA", help="default: none")
+    sensors.add_argument("--spikes", type=amount, metavar="PER_MINUTE", help="of 4 to 12 kPa; default: none")
+
+
+def run(args: argparse.Namespace) -> None:
+    folder: Path = args.output
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder}: this folder is not empty; name a new one with -o")
+    if args.seed < 0:
+        raise InputError(f"--seed must not be negative, as {args.seed} is")
+    for command in _sound(args) if args.sensor == "hydrophone" else _pressure(args):
+        print(shlex.join(["pipehark", *map(str, command)]))
+
+
+def _sound(args: argparse.Namespace) -> list[list[object]]:
+    from pipehark.trainer.simulation import sound_files
+
+    for name in _PRESSURE_ONLY:
+        if getattr(args, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for pressure, not for --sensor hydrophone")
+    files, model = sound_files.write_examples(args.output, seed=args.seed), args.output / "sound.phk"
+    say(f"Wrote leak-free sound, a leak, labelled apertures and an inspection run to {args.output}. Try:")
+    return [
+        ["train", "--labels", files.labels, "-o", model],
+        ["detect", model, files.leak],
+        ["survey", model, files.run, "--odometer", files.odometer],
+    ]
+
+
+def _pressure(args: argparse.Namespace) -> list[list[object]]:
+    folder, line = args.output, _line(args)
+    # A flow that the pipe cannot carry is refused before anything is written.
+    pressures_kpa(line, Run(duration_s=1 / line.rate_hz, flow_m3_s=FLOW_RANGE[1] * line.flow_m3_s))
+    white = SensorNoise.white if args.noise is None else args.noise
+    noise = SensorNoise(white=white, drift=args.drift or 0, spikes_per_minute=args.spikes or 0)
+    if args.benchmark:
+        write_line(folder / "line", line, seed=args.seed)
+        say(f"Wrote line.npz and line.csv to {folder}.")
+        return []
+    if args.hours is not None:
+        if not 0 < args.hours <= _MOST_HOURS:
+            raise InputError(f"--hours must be above 0 and at most {_MOST_HOURS}, not {args.hours:g}")
+        day = random_operations(line, 3600 * args.hours, np.random.default_rng(args.seed))
+        path = write_run(folder / "normal.csv", line, day, noise=noise, seed=args.seed)
+        say(f"Wrote {path}: {args.hours:g} leak-free hours with {len(day.moves)} operations.")
+        return []
+    files, model = write_examples(folder, line=line, noise=noise, seed=args.seed), folder / "line.phk"
+    say(f"Wrote leak-free recordings to {files.train}, others to {files.test}, and their leaks to {files.leaks}. Try:")
+    positions = ",".join(f"{at:g}" for at in line.sensors_m)
+    return [
+        ["train", files.train, "-o", model, "--positions", positions, "--wave-speed", f"{line.wave_speed_m_s:g}"],
+        ["detect", model, files.test / "medium-1.csv"],
+        ["evaluate", model, files.test, "--leaks", files.leaks, "-o", folder / "report.html"],
+    ]
+
+
+def _line(args: argparse.Namespace) -> Line:
+    line = LINES[args.line or "short"]
+    stretch = (args.length or line.length_m) / line.length_m
+    changes = {
+        "sensors_m": args.positions or tuple(at * stretch for at in line.sensors_m),
+        "offtake_m": line.offtake_m and line.offtake_m * stretch,
+        "pump": line.pump or (Pump() if args.pump else None),
+    }
+    for name, (field, unit, _) in _PIPE_OPTIONS.items():
+        if getattr(args, name) is not None:
+            changes[field] = getattr(args, name) * unit
+    return replace(line, **changes)

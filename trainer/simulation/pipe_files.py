@@ -1,0 +1,118 @@
+"""Simulated pressure, written as the files that a user would bring."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipehark.trainer.simulation.pipe import Line, Run
+from pipehark.trainer.simulation.pipe_noise import SensorNoise, Sensors
+from pipehark.trainer.simulation.pipe_runs import (
+    LEAK_FRACTIONS,
+    LINES,
+    normal_kinds,
+    random_operations,
+    random_run,
+    run_duration_s,
+)
+from pipehark.trainer.simulation.pipe_solver import pressures_kpa, solve
+
+DEFAULT_NOISE = SensorNoise()
+_TRAINING_FILES, _RUNS_A_TRAINING_FILE = 6, 10
+_TESTS_OF_EACH_KIND = 4
+_RUNS_OF_KIND = {"steady": 40, "valve": 40, "offtake": 20, "pump": 20, "pump-start": 5, "pump-stop": 5, "masked": 20}
+_LEAK_RUNS = 40
+_COLUMNS = (
+    *("run", "kind", "split", "flow_lps"),
+    *("leak_fraction", "leak_position_m", "leak_onset_s", "leak_opening_s"),
+    *("move", "move_onset_s", "move_duration_s"),
+)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`train` and `test` are folders and `leaks` is the table of their leaks. `runs` is each test file's truth."""
+
+    train: Path
+    test: Path
+    leaks: Path
+    runs: dict[Path, Run]
+
+
+def channel_names(line: Line) -> tuple[str, ...]:
+    """In order from the inlet."""
+    count = len(line.sensors_m)
+    return ("upstream", "downstream") if count == 2 else tuple(f"pressure{i + 1}" for i in range(count))
+
+
+def write_run(path: Path, line: Line, run: Run, *, noise: SensorNoise = DEFAULT_NOISE, seed: int = 0) -> Path:
+    """Stream one run of any length to a CSV file."""
+    names = channel_names(line)
+    sensors = Sensors(noise, channels=len(names), rate_hz=line.rate_hz, rng=np.random.default_rng(seed))
+    row, start = "%.12g" + ",%.3f" * len(names) + "\n", 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.write(",".join(["time_s", *(f"{name}_kpa" for name in names)]) + "\n")
+        for block in solve(line, run):
+            table = np.column_stack([(start + np.arange(len(block))) / line.rate_hz, sensors.read(block)])
+            file.write(row * len(table) % tuple(table.ravel().tolist()))
+            start += len(block)
+    return path
+
+
+def write_examples(
+    folder: str | Path, *, line: Line = LINES["short"], noise: SensorNoise = DEFAULT_NOISE, seed: int = 0
+) -> Examples:
+    """Leak-free recordings full of operations to train on, and runs of every kind, such as test/medium-1.csv."""
+    folder, rng = Path(folder), np.random.default_rng(seed)
+
+    def write(name: str, run: Run) -> Path:
+        return write_run(folder / name, line, run, noise=noise, seed=int(rng.integers(2**32)))
+
+    every_s = run_duration_s(line)
+    for take in range(1, _TRAINING_FILES + 1):
+        write(
+            f"train/normal-{take}.csv", random_operations(line, _RUNS_A_TRAINING_FILE * every_s, rng, every_s=every_s)
+        )
+    runs, rows = {}, [("file", "onset_s", "position_m", "size")]
+    for kind in (*normal_kinds(line), *LEAK_FRACTIONS):
+        for take in range(1, _TESTS_OF_EACH_KIND + 1):
+            name, run = f"test/{kind}-{take}.csv", random_run(line, kind, rng)
+            runs[write(name, run)] = run
+            rows += [(name, f"{leak.onset_s:.2f}", f"{leak.position_m:g}", kind) for leak in run.leaks]
+    with (folder / "leaks.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return Examples(folder / "train", folder / "test", folder / "leaks.csv", runs)
+
+
+def write_line(stem: str | Path, line: Line, *, seed: int = 0) -> None:
+    """A few hundred noise-free runs for benchmarks: STEM.npz holds the pressures and STEM.csv describes each run."""
+    rng = np.random.default_rng(seed)
+    groups = [(kind, split) for split in ("train", "test") for kind in normal_kinds(line)]
+    groups += [(kind, "test") for kind in LEAK_FRACTIONS]
+    kinds = [(kind, split) for kind, split in groups for _ in range(_RUNS_OF_KIND.get(kind, _LEAK_RUNS))]
+    runs = [random_run(line, kind, rng) for kind, _ in kinds]
+    pressure_kpa = np.array([pressures_kpa(line, run).astype(np.float32) for run in runs])
+    Path(stem).parent.mkdir(parents=True, exist_ok=True)
+    np.savez(
+        f"{stem}.npz",
+        pressure_kpa=pressure_kpa,
+        rate_hz=line.rate_hz,
+        sensor_position_m=line.sensors_m,
+        wave_speed_m_s=line.wave_speed_m_s,
+    )
+    with Path(f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(_COLUMNS)
+        table.writerows([i, *kinds[i], *_describe(run, line)] for i, run in enumerate(runs))
+
+
+def _describe(run: Run, line: Line) -> list[str]:
+    leak = [(leak.fraction, leak.position_m, leak.onset_s, leak.opening_s) for leak in run.leaks] or [(None,) * 4]
+    move = [
+        (move.to - (run.pump_speed if move.control == "pump" else 1), move.onset_s, move.duration_s)
+        for move in run.moves
+    ] or [(None,) * 3]
+    values = (1000 * (run.flow_m3_s or line.flow_m3_s), *leak[0], *move[0])
+    return ["" if value is None else f"{value:.6g}" for value in values]
