@@ -7,7 +7,7 @@ from msgspec import Meta
 from pipehark.hardware.live.config import Table, Text
 
 
-class RecordConfig(Table, kw_only=True):
+class RecordConfig(Table, frozen=True, kw_only=True):
     """Where `record` writes. Nothing is ever deleted unless `keep_mb` is set."""
 
     folder: Text = "recordings"

@@ -10,7 +10,7 @@ from pipehark.hardware.stream import Source
 _DRIVER_MODULES = {"serial": "serial_port", "ni": "ni_daq", "soundcard": "soundcard", "modbus": "modbus", "iio": "iio"}
 
 
-class FileConfig(Kind, kw_only=True, tag="file"):
+class FileConfig(Kind, frozen=True, kw_only=True, tag="file"):
     """A recording, replayed at full speed. `rate_hz` is for a file that states none."""
 
     path: str

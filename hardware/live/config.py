@@ -20,7 +20,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of the config file."""
 
 
-class Channel(Table, kw_only=True):
+class Channel(Table, frozen=True, kw_only=True):
     """One sensor, and how its readings become `unit`.
 
     Either `reading * scale + offset`, or a 4-20 mA loop: `loop` holds the readings at 4 and 20 mA, and `range` what
@@ -57,13 +57,13 @@ class Channel(Table, kw_only=True):
             raise ValueError("`limits` is [lowest, highest]")
 
 
-class ColumnChannel(Channel, kw_only=True):
+class ColumnChannel(Channel, frozen=True, kw_only=True):
     """`input` counts from 0 along a line, frame or sound card; by default the channels are in order."""
 
     input: Position | None = None
 
 
-class NiChannel(Channel, kw_only=True):
+class NiChannel(Channel, frozen=True, kw_only=True):
     input: Text
     signal: Literal["voltage", "current", "iepe"] = "voltage"
     volts: Pair = (-5.0, 5.0)
@@ -82,7 +82,7 @@ class NiChannel(Channel, kw_only=True):
         super().__post_init__()
 
 
-class ModbusChannel(Channel, kw_only=True):
+class ModbusChannel(Channel, frozen=True, kw_only=True):
     """`input` is the register's address on the wire, from 0; `address` is the transmitter's."""
 
     input: Annotated[int, Meta(ge=0, le=65535)]
@@ -92,15 +92,15 @@ class ModbusChannel(Channel, kw_only=True):
     word_order: Literal["high_first", "low_first"] = "high_first"
 
 
-class IioChannel(Channel, kw_only=True):
+class IioChannel(Channel, frozen=True, kw_only=True):
     input: Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_-]*\Z")]
 
 
-class Kind(Table, kw_only=True, tag_field="kind"):
+class Kind(Table, frozen=True, kw_only=True, tag_field="kind"):
     """A `[source]` table."""
 
 
-class LiveKind(Kind, kw_only=True):
+class LiveKind(Kind, frozen=True, kw_only=True):
     rate_hz: Rate
     channels: Sequence[Channel]
 
@@ -124,7 +124,7 @@ def positions(channels: Sequence[Any]) -> list[Any]:
     return [index if channel.input is None else channel.input for index, channel in enumerate(channels)]
 
 
-class SerialConfig(LiveKind, kw_only=True, tag="serial"):
+class SerialConfig(LiveKind, frozen=True, kw_only=True, tag="serial"):
     """A text line holds `columns` readings, after a sample counter if `counter` is set."""
 
     port: Text
@@ -142,7 +142,7 @@ class SerialConfig(LiveKind, kw_only=True, tag="serial"):
             raise ValueError(f"`input` counts from 0, so it must be below columns = {self.columns}")
 
 
-class NiConfig(LiveKind, kw_only=True, tag="ni"):
+class NiConfig(LiveKind, frozen=True, kw_only=True, tag="ni"):
     """`server` is the host:port of NI's gRPC Device Server; without it the driver on this machine is used."""
 
     server: Text | None = None
@@ -150,12 +150,12 @@ class NiConfig(LiveKind, kw_only=True, tag="ni"):
     channels: tuple[NiChannel, ...]
 
 
-class SoundcardConfig(LiveKind, kw_only=True, tag="soundcard"):
+class SoundcardConfig(LiveKind, frozen=True, kw_only=True, tag="soundcard"):
     device: Text
     channels: tuple[ColumnChannel, ...]
 
 
-class ModbusConfig(LiveKind, kw_only=True, tag="modbus"):
+class ModbusConfig(LiveKind, frozen=True, kw_only=True, tag="modbus"):
     port: Text
     baud: Baud = 19_200
     parity: Literal["even", "odd", "none"] = "even"
@@ -164,7 +164,7 @@ class ModbusConfig(LiveKind, kw_only=True, tag="modbus"):
     channels: tuple[ModbusChannel, ...]
 
 
-class IioConfig(LiveKind, kw_only=True, tag="iio"):
+class IioConfig(LiveKind, frozen=True, kw_only=True, tag="iio"):
     """`device` is a converter's name, or its folder."""
 
     device: Text

@@ -14,7 +14,7 @@ import numpy as np
 from pipehark.hardware.live.driver import COUNTER_MODULUS, NO_LIMITS, Reading, end_codes
 
 SYNC = b"\xa5\x5a"
-TYPES = {1: np.dtype("<i2"), 2: np.dtype("<i4"), 3: np.dtype("<f4")}
+TYPES: dict[int, np.dtype] = {1: np.dtype("<i2"), 2: np.dtype("<i4"), 3: np.dtype("<f4")}
 MAX_VALUE_BYTES = 4096
 _FIELDS = struct.Struct("<2sBBHI")
 _HEADER_BYTES = _FIELDS.size + 2

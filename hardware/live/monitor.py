@@ -1,10 +1,10 @@
 """What a stream has been doing, for a person who is setting it up or recording it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from pipehark.hardware.stream import Block, StreamInfo
+from pipehark.hardware.stream import Block, Floats, StreamInfo
 
 SILENT_S = 3.0
 
@@ -23,7 +23,7 @@ class Period:
     samples: int
     lost: int
     channels: list[ChannelValues]
-    problems: list[str] = field(default_factory=list)
+    problems: list[str]
 
 
 class Monitor:
@@ -70,4 +70,5 @@ class Monitor:
         self._samples = self._lost = 0
         self._problems: dict[str, None] = {}
         self._count, self._sum = np.zeros((2, len(self._info.channels)))
-        self._lowest, self._highest = np.full((2, len(self._info.channels)), np.nan)
+        self._lowest: Floats = np.full(len(self._info.channels), np.nan)
+        self._highest: Floats = self._lowest.copy()

@@ -1,5 +1,6 @@
 """A hydrophone on a sound card, through PortAudio. Readings are shares of full scale."""
 
+import ctypes
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -10,8 +11,7 @@ from pipehark.hardware.live.config import SoundcardConfig, positions
 from pipehark.hardware.live.driver import READ_S, Driver, Reading
 
 FULL_SCALE = 32767 / 32768
-# PortAudio cuts ALSA's buffer (this plus one read) into four periods, so more would delay every block.
-BUFFER_S = 3 * READ_S
+ALSA_PERIODS = 25  # half a second; many cards allow no more than 32
 
 
 class SoundcardDriver(Driver):
@@ -42,7 +42,7 @@ class SoundcardDriver(Driver):
                 channels=max(self._positions) + 1,
                 dtype="float32",
                 blocksize=self._block_samples,
-                latency=BUFFER_S,
+                latency=self._buffer_s(),
             )
             self._stream.start()
         except ValueError as error:
@@ -63,6 +63,14 @@ class SoundcardDriver(Driver):
         stream, self._stream = self._stream, None
         if stream is not None:
             stream.close(ignore_errors=True)
+
+    def _buffer_s(self) -> float:
+        """PortAudio cuts ALSA's buffer into four periods, so a deep one would delay every block. Ask for more."""
+        set_periods = getattr(ctypes.CDLL(self._library._libname), "PaAlsa_SetNumPeriods", None)
+        if set_periods is None:
+            return 3 * READ_S
+        set_periods(ALSA_PERIODS)
+        return (ALSA_PERIODS - 1) * READ_S
 
     def _explain(self, error: Exception) -> str:
         advice = {

@@ -1,6 +1,7 @@
 """A sensor as a Source: acquired on a thread of its own, reopened when lost, and scaled."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,11 @@ from pipehark.hardware.stream import Block, Source, StreamInfo
 BACKLOG_S = 30.0
 BACKLOG_SAMPLES = (4096, 1 << 23)  # at least; and at most, over all channels
 STARVED_S = 0.25
+START_S = 3.0  # many boards restart as their port opens; their silence and boot text are no fault
 RETRY_S = 0.25
 CLOSE_S = 2.0
+# After each system call, acquisition waits this long for a busy consumer to yield. Python's 5 ms would lose polls.
+SWITCH_S = 0.0002
 
 
 class LiveSource(Source):
@@ -42,17 +46,21 @@ class LiveSource(Source):
         self._timeline = Timeline(driver.rate_hz)
         least, most = BACKLOG_SAMPLES
         self._backlog = Backlog(min(max(round(BACKLOG_S * driver.rate_hz), least), most // len(channels)))
+        self._opened_s = time.monotonic()
         self._problem: str | None = None
         self._crash: Exception | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._acquire, name=f"acquire {driver.name}", daemon=True)
+        sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_S))
         self._thread.start()
 
     def __iter__(self) -> Iterator[Block]:
         stop = 0
         while (placed := self._backlog.take(STARVED_S)) is not None:
             if not placed:
-                yield Block(np.empty((0, len(self._channels))), stop, self._rate_faults(), self._problem)
+                starting = not stop and time.monotonic() < self._opened_s + START_S
+                problem = None if starting else self._problem
+                yield Block(np.empty((0, len(self._channels))), stop, self._rate_faults(), problem)
             for run in _unbroken_runs(placed):
                 block = self._block(run, stop)
                 stop = block.stop

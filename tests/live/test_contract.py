@@ -108,7 +108,9 @@ def test_unplugging_starves_it_with_a_cause_and_replugging_leaves_a_gap(live):
 def test_a_stalled_consumer_loses_nothing(live):
     blocks = iter(live.open())
     seen = until(blocks, filled)
-    time.sleep(1)  # several times what the port or card could hold for us
+    busy_until_s = time.monotonic() + 1
+    while time.monotonic() < busy_until_s:  # computing, as a kernel compile does, competes for the interpreter
+        pass
     seen += until(blocks, lambda block: block.stop >= seen[-1].stop + 1.2 * live.rate_hz)
     if live.clocked:
         assert len(joined(seen)) == seen[-1].stop

@@ -40,6 +40,12 @@ def test_boot_text_is_skipped_and_a_garbled_line_is_a_gap(rig):
     assert "not numbers" in seen[-1].problem
 
 
+def test_a_board_that_is_still_starting_is_no_problem(rig):
+    blocks = iter(rig.open())
+    rig.cable.send(b"\nbooting\n")
+    assert [next(blocks).problem for _ in range(4)] == [None] * 4
+
+
 def test_silence_is_a_gap_and_the_half_line_before_it_is_dropped(rig):
     blocks = iter(rig.open())
     rig.cable.send(b"\n101.5\n10")
@@ -51,7 +57,8 @@ def test_silence_is_a_gap_and_the_half_line_before_it_is_dropped(rig):
 
 
 @pytest.mark.parametrize("format", ["text", "frames"])
-def test_the_wrong_baud_is_suggested_when_only_noise_arrives(rig, format):
+def test_the_wrong_baud_is_suggested_when_only_noise_arrives(rig, format, monkeypatch):
+    monkeypatch.setattr(source, "START_S", 0)
     blocks = iter(rig.open(format=format))
     rig.cable.send(b"\xf8\x80\n\x00\x78\xe0\n")
     assert "`baud`" in until(blocks, lambda block: block.problem)[-1].problem
