@@ -2,7 +2,7 @@
 
 Bits: logarithms are Q24, interpolated in a table of 1024 steps, and right to 3e-7. For T10 samples are Q29 of the peak
 and their squares are cut to Q32, so 2**18 of them times either half of a logarithm fit in 64 bits. T16's counts are
-exact; it takes memory in proportion to the window's length, and time to its square over 64.
+exact; it takes memory in proportion to the window's length, and time to its square over 64 or less.
 """
 
 import numpy as np
@@ -63,20 +63,18 @@ def approximate_entropy(values: Int32s, stds: Floats) -> Floats:
     length = values.shape[1]
     keys = (values.astype(np.int64) << _POSITION_BITS) | np.arange(length)
     keys.sort(axis=1)
-    out = np.empty(len(values))
-    _count_runs(keys, stds, np.empty((7, length + 2), np.uint32), np.empty((2, length + 2), np.int64), out)
+    indices, out = np.empty((7, length + 2), np.uint32), np.empty(len(values))
+    _approximate_entropy(keys, stds, indices, np.empty((2, length + 2), np.int64), np.empty((2, 66), np.int64), out)
     return out
 
 
 @kernel
-def _count_runs(keys: Int64s, stds: Floats, indices: Indices, sets: Int64s, out: Floats) -> None:
-    """Everything is indexed by rank, where the samples that match any one sample are a range, `low` up to `high`.
-
-    Runs are matched 64 at a time: `second_below[r]` has a bit for each whose second sample ranks below r.
-    """
+def _approximate_entropy(
+    keys: Int64s, stds: Floats, indices: Indices, below: Int64s, sets: Int64s, out: Floats
+) -> None:
+    """All is indexed by rank, where the samples that match any one sample are a range, from `low` up to `high`."""
     length = keys.shape[1]
-    rank, second, third, low, high = indices[0], indices[1], indices[2], indices[3], indices[4]
-    pairs, triples, second_below, third_below = indices[5], indices[6], sets[0], sets[1]
+    rank, low, high, pairs, triples = indices[6], indices[2], indices[3], indices[4], indices[5]
     for row in range(len(keys)):
         key = keys[row]
         # The rank `length` stands for "past the end", and matches nothing.
@@ -85,36 +83,18 @@ def _count_runs(keys: Int64s, stds: Floats, indices: Indices, sets: Int64s, out:
             low[r] = high[r] = pairs[r] = triples[r] = 0
         for r in range(length):
             rank[key[r] & _POSITION] = r
+            high[r] = length
         for r in range(length):
-            second[r], third[r] = rank[(key[r] & _POSITION) + 1], rank[(key[r] & _POSITION) + 2]
+            indices[0, r], indices[1, r] = rank[(key[r] & _POSITION) + 1], rank[(key[r] & _POSITION) + 2]
 
         tolerance = np.int64(TOLERANCE_STDS * stds[row]) << _POSITION_BITS
         r = above = 0
         while above < length:
             matches = key[np.uint64(above)] <= (key[np.uint64(r)] | _POSITION) + tolerance
-            high[np.uint64(r)], low[np.uint64(above)] = above, r
+            high[np.uint64(r)], low[np.uint64(above)] = above + matches, r
             above += matches
             r += not matches
-        for rest in range(r, length):
-            high[rest] = length
-
-        for first in range(0, length, 64):
-            stop = lesser(first + 64, length)
-            for r in range(length + 2):
-                second_below[r] = third_below[r] = 0
-            for r in range(first, stop):
-                second_below[second[r] + 1] = third_below[third[r] + 1] = 1 << (r - first)
-            seconds = thirds = 0
-            for r in range(length + 1):
-                seconds |= second_below[r]
-                thirds |= third_below[r]
-                second_below[r], third_below[r] = seconds, thirds
-            for index in range(np.int64(low[first]), np.int64(high[stop - 1])):
-                q = np.uint64(index)
-                found = (-1 << greater(low[q] - first, 0)) & ~(-2 << lesser(high[q] - first - 1, 63))
-                found &= second_below[high[second[q]]] ^ second_below[low[second[q]]]
-                pairs[q] += bit_count(found)
-                triples[q] += bit_count(found & (third_below[high[third[q]]] ^ third_below[low[third[q]]]))
+        _count_runs(indices, below, sets)
 
         pair_logs = triple_logs = 0
         for r in range(length):
@@ -123,3 +103,41 @@ def _count_runs(keys: Int64s, stds: Floats, indices: Indices, sets: Int64s, out:
         phi_2 = pair_logs / (length - 1) - _log2_q24(length - 1)
         phi_3 = triple_logs / (length - 2) - _log2_q24(length - 2)
         out[row] = (phi_2 - phi_3) * _LN_2 / (1 << 24)
+
+
+@kernel
+def _count_runs(indices: Indices, below: Int64s, sets: Int64s) -> None:
+    """Count the runs of two and of three samples that match each run, against a block of 64 runs at a time.
+
+    `indices[0]` and `[1]` rank each run's second and third sample. For either, a byte of `below[r]` says how many of a
+    block's rank below r, and `sets[n]` has a bit for each of the block's lowest n. One word serves eight blocks.
+    """
+    length = indices.shape[1] - 2
+    low, high, pairs, triples = indices[2], indices[3], indices[4], indices[5]
+    for first in range(0, length, 64):
+        stop, byte = lesser(first + 64, length), first >> 3 & 63
+        for later in range(2):
+            if byte == 0:
+                for r in range(length + 2):
+                    below[later, r] = 0
+                for r in range(first, lesser(first + 512, length)):
+                    below[later, indices[later, r] + 1] = 1 << (r >> 3 & 56)
+                running = 0
+                for r in range(length + 1):
+                    running += below[later, r]
+                    below[later, r] = running
+            sets[later, 0] = running = 0
+            for r in range(first, stop):
+                sets[later, (below[later, indices[later, r]] >> byte & 127) + 1] = 1 << (r - first)
+            for n in range(65):
+                running |= sets[later, n]
+                sets[later, n] = running
+
+        for index in range(np.int64(low[first]), np.int64(high[stop - 1])):
+            q = np.uint64(index)
+            second, third = indices[0, q], indices[1, q]
+            found = (-1 << greater(low[q] - first, 0)) & ~(-2 << lesser(high[q] - first - 1, 63))
+            found &= sets[0, below[0, high[second]] >> byte & 127] ^ sets[0, below[0, low[second]] >> byte & 127]
+            pairs[q] += bit_count(found)
+            found &= sets[1, below[1, high[third]] >> byte & 127] ^ sets[1, below[1, low[third]] >> byte & 127]
+            triples[q] += bit_count(found)

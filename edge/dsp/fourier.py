@@ -10,7 +10,7 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s, to_fixed
+from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.words import HALF_Q30, Q30, bit_length, greater, mul, pack
 
@@ -190,8 +190,3 @@ def _stockham(
                     target[j] = _times(real[j] >> 30, imag[j] >> 30, turn[j])
             for i in range(length):
                 data[i] = staged[orders[stage, i]]
-
-
-def exercise(windows: Floats) -> list[np.ndarray]:
-    """Run every kernel here; see `warm.exercises`."""
-    return [*inverse_cosine_transform(cosine_transform(to_fixed(windows).values)[0])]

@@ -5,8 +5,8 @@ lines, which is his moving average with its width following the spacing of the e
 noise gets knots of its own, so that a valve's ramp stays in the remainder.
 
 Bits: samples are +-2**23, read as Q20. The frequency-modulated signal is Q20 and saturates at +-8. The envelope is Q28
-and saturates at 64. Lines are drawn in Q36 by two running sums, which drift under one part in 2**16 over the longest
-window. Products are 64 bits wide and truncated. The remainder is held within the range of the samples.
+and saturates at 64. Lines are drawn in Q36 by two running sums, whose slopes are cut to 35 bits.
+ Products are 64 bits wide and truncated; quotients round to nearest. The remainder is held within the range of the samples.
 """
 
 import numpy as np
@@ -20,6 +20,7 @@ MAX_SIFTS = 5  # longer sifting can diverge
 ENVELOPE_TOLERANCE = 0.01
 
 _FULL_SCALE = 1 << 23
+_FLAT = 16  # a step this small is rounding, and must not count towards a product function's frequency
 _TOLERANCE_Q20 = round(ENVELOPE_TOLERANCE * Q20)
 
 
@@ -61,8 +62,9 @@ def _decompose(
                     envelope[i] = lesser(envelope[i] * magnitude[i] >> 20, 1 << 34)
                 error = 0
                 for i in range(length):
-                    limit, swing = np.int32(8 * magnitude[i]), np.int32(signal[i] - mean[i])
-                    signal[i] = divide_q20(greater(np.int32(-limit), lesser(swing, limit)), magnitude[i])
+                    swing = np.int32(signal[i] - mean[i])
+                    size = divide_q20(lesser(abs(swing), np.int32(8 * magnitude[i])), magnitude[i])
+                    signal[i] = size if swing > 0 else -size
                     error += abs(np.int32(magnitude[i] - Q20))
                 if sift and error <= _TOLERANCE_Q20 * length:
                     break
@@ -75,8 +77,8 @@ def _find_knots(signal: Int32s, half_period: int, turns: Int32s, knots: Int32s) 
     """List the ends, the extrema (both edges of a flat one), and a point in each half period that has none."""
     last = len(signal) - 2
     for i in range(last - 1):
-        before, here, after = signal[i], signal[i + 1], signal[i + 2]
-        turns[i + 1] = ((here > before) != (after > here)) | ((here < before) != (after < here))
+        before, after = np.int32(signal[i + 1] - signal[i]), np.int32(signal[i + 2] - signal[i + 1])
+        turns[i + 1] = ((before > _FLAT) != (after > _FLAT)) | ((before < -_FLAT) != (after < -_FLAT))
     knots[0] = 0
     count, added = 1, 0
     start = 1
@@ -107,7 +109,7 @@ def _join_half_waves(
     """Draw lines through each half wave's mean and magnitude, set at its middle. The bends start and end as zeros."""
     height = signal[knots[1]]
     middle, twice_mean, twice_magnitude = np.int64(knots[1]), signal[0] + height, abs(signal[0] - height)
-    level, size = twice_mean << 35, twice_magnitude << 35
+    level, size = (twice_mean + 1) << 35, (twice_magnitude + 1) << 35  # the halves make the shifts below round
     mean_slope = magnitude_slope = 0
     for k in range(1, count):
         # Positions are in half samples, so a bend is shared between the samples on either side.

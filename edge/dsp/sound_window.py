@@ -47,6 +47,7 @@ FEATURE_NAMES = (
     "spectrum_rms",
 )
 _MEAN, _PEAK, _STD, _ENTROPY, _APPROXIMATE_ENTROPY, _FIRST_SPECTRAL = 0, 2, 3, 9, 15, 17
+_FROM_MOMENTS = frozenset({0, 1, 2, 3, 4, 7, 8, 11, 14})
 
 
 def denoise_sound(windows: ArrayLike) -> Floats:
@@ -59,7 +60,7 @@ def sound_features(
 ) -> Floats:
     """The `wanted` features of each window, shaped (windows, len(wanted)), in the samples' own unit.
 
-    The entropies and the spectrum, which cost most, are computed only if wanted. Without `denoise` the window is taken
+    Magnitudes, entropies and the spectrum are each computed only if wanted. Without `denoise` the window is taken
     as it is, trend and level included; with it the mean is 0. The spectrum is 2 |DFT| / n from 0 Hz to half the rate.
     F2 is the true centroid, where the paper divides by the energy. A ratio whose denominator is zero reads 0.
     """
@@ -72,7 +73,7 @@ def sound_features(
     def compute(batch: Floats) -> Floats:
         fixed = _denoised(to_fixed(batch)) if denoise else to_fixed(batch)
         scaled, out = np.empty(batch.shape, np.int32), np.empty((len(batch), len(FEATURE_NAMES)))
-        _table_3(*fixed, _ENTROPY in columns, scaled, out)
+        _table_3(*fixed, _FROM_MOMENTS.issuperset(columns), _ENTROPY in columns, scaled, out)
         if denoise:
             out[:, _MEAN] = 0  # what is left is rounding noise, which a feature selector must not learn from
         if _APPROXIMATE_ENTROPY in columns:
@@ -90,30 +91,34 @@ def _denoised(fixed: Fixed) -> Fixed:
 
 
 @kernel
-def _table_3(values: Int32s, quantum: Floats, level: Floats, with_entropy: bool, scaled: Int32s, out: Floats) -> None:
+def _table_3(
+    values: Int32s, quantum: Floats, level: Floats, moments_only: bool, with_entropy: bool, scaled: Int32s, out: Floats
+) -> None:
     length = values.shape[1]
     for row in range(len(values)):
         m, samples, feature = moments(values[row], quantum[row], level[row]), scaled[row], out[row]
-        magnitude, root_amplitude = magnitudes(values[row], m, samples)
         rms, std = math.sqrt(m.mean_square), math.sqrt(m.variance)
-        sign_steps = 0
-        for i in range(length - 1):
-            sign_steps += abs((samples[i + 1] > 0) - (samples[i + 1] < 0) - (samples[i] > 0) + (samples[i] < 0))
         feature[0] = m.mean * m.peak
         feature[1] = rms * m.peak
         feature[2] = m.peak
         feature[3] = std * m.peak
         feature[4] = ratio(m.third, m.variance * std)
-        feature[5] = ratio(rms, magnitude)
-        feature[6] = root_amplitude * m.peak
         feature[7] = m.mean_square * m.peak * m.peak * length
         feature[8] = ratio(m.fourth, m.variance * m.variance)
+        feature[11] = ratio(1.0, rms)
+        feature[14] = m.span * m.peak
+        if moments_only:
+            continue
+        magnitude, root_amplitude = magnitudes(values[row], m, samples)
+        sign_steps = 0
+        for i in range(length - 1):
+            sign_steps += abs((samples[i + 1] > 0) - (samples[i + 1] < 0) - (samples[i] > 0) + (samples[i] < 0))
+        feature[5] = ratio(rms, magnitude)
+        feature[6] = root_amplitude * m.peak
         feature[9] = energy_entropy(samples) if with_entropy else 0.0
         feature[10] = ratio(1.0, root_amplitude)
-        feature[11] = ratio(1.0, rms)
         feature[12] = magnitude * m.peak
         feature[13] = sign_steps / 2
-        feature[14] = m.span * m.peak
         feature[16] = ratio(1.0, magnitude)
 
 

@@ -25,8 +25,8 @@ def band_powers(windows: ArrayLike, *, edges: ArrayLike) -> Floats:
     array = as_windows(windows)
     length = array.shape[1]
     bounds = np.asarray(edges, np.float64)
-    if bounds.ndim != 1 or len(bounds) < 2 or not (np.diff(bounds) >= 0).all():
-        raise InputError("band edges must be two or more rising frequencies")
+    if bounds.ndim != 1 or len(bounds) < 2 or not (np.diff(bounds, prepend=0, append=0.5 + 1e-9) >= 0).all():
+        raise InputError("band edges must be two or more frequencies that rise within 0 to 0.5 cycles per sample")
     first_bins = np.searchsorted(np.arange(length // 2 + 1) / length, np.where(bounds < 0.5, bounds, np.inf))
 
     def compute(batch: Floats) -> Floats:

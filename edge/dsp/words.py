@@ -46,6 +46,12 @@ def pack(builder: Any, low: Any, high: Any) -> Any:
 
 
 @_operation
+def high(builder: Any, a: Any) -> Any:
+    """The high 32 bits, for `mul`."""
+    return builder.lshr(a, _I64(32))
+
+
+@_operation
 def bit_length(builder: Any, a: Any) -> Any:
     """The bits needed to hold a number that is not negative."""
     return builder.sub(_I64(64), builder.ctlz(a, ir.IntType(1)(0)))
@@ -59,12 +65,20 @@ def bit_count(builder: Any, a: Any) -> Any:
 
 @_operation
 def divide_q20(builder: Any, a: Any, b: Any) -> Any:
-    """`(a << 20) / b` rounded towards zero, exactly. Both numbers and the result must fit in 32 signed bits.
+    """`(a << 20) / b` rounded to nearest, ties to even, exactly, for a and b from 0 to 2**31 and b not 0.
 
-    It borrows the processor's floating-point divider, which unlike the integer one works on vectors.
+    It borrows the processor's floating-point divider, which unlike the integer one works on vectors. A whole number
+    under 2**52 passes in and out as the fraction of a double with a fixed exponent, which is quicker than converting.
     """
-    top, bottom = (builder.sitofp(builder.trunc(word, _I32), _F64) for word in (a, b))
-    return builder.sext(builder.fptosi(builder.fdiv(builder.fmul(top, _F64(1 << 20)), bottom), _I32), _I64)
+
+    def bits(exponent: int) -> Any:
+        return _I64((1023 + exponent) << 52)
+
+    top, bottom = (
+        builder.fsub(builder.bitcast(builder.add(word, bits(exponent)), _F64), _F64(2.0**exponent))
+        for word, exponent in ((a, 72), (b, 52))
+    )
+    return builder.sub(builder.bitcast(builder.fadd(builder.fdiv(top, bottom), _F64(2.0**52)), _I64), bits(52))
 
 
 @_operation

@@ -23,28 +23,32 @@ def lowpass(x, cutoff):
 
 
 def _knots(x, half_period):
-    extrema = np.flatnonzero(np.diff(np.sign(np.diff(x)))) + 1
+    steps = np.diff(x)
+    extrema = np.flatnonzero(np.diff(np.sign(steps) * (np.abs(steps) > 2**-16))) + 1
     ends = np.arange(half_period, len(x) - 1, half_period)
     added = np.setdiff1d(ends, (extrema + half_period - 1) // half_period * half_period)
     return np.unique([0, *extrema, *added, len(x) - 1]), len(extrema)
 
 
 def lmd_remainder(x, cutoff, max_functions=8):
-    half_period, time, rest = min(len(x), round(0.5 / cutoff)), np.arange(len(x)), x
+    half_period, time = min(len(x), round(0.5 / cutoff)), np.arange(len(x))
+    unit, level = np.ptp(x) / 16 or 1.0, (x.min() + x.max()) / 2
+    rest = (x - level) / unit
     for _ in range(max_functions):
         if _knots(rest, half_period)[1] <= max(1, len(x) / half_period):
             break
-        signal, envelope = rest, 1.0
+        signal, envelope, rest = rest, 1.0, 0.0
         for sift in range(5):
             knots, _ = _knots(signal, half_period)
             middles, heights = (knots[1:] + knots[:-1]) / 2, signal[knots]
             mean = np.interp(time, middles, (heights[1:] + heights[:-1]) / 2)
-            magnitude = np.interp(time, middles, np.abs(np.diff(heights)) / 2).clip(1e-12)
+            magnitude = np.interp(time, middles, np.abs(np.diff(heights)) / 2).clip(2**-20)
+            rest = rest + envelope * mean
             signal, envelope = ((signal - mean) / magnitude).clip(-8, 8), envelope * magnitude
             if sift and np.abs(magnitude - 1).mean() <= 0.01:
                 break
-        rest = (rest - envelope * signal).clip(x.min(), x.max())
-    return rest
+        rest = rest.clip(-8, 8)
+    return level + unit * rest
 
 
 def detrend(x):

@@ -1,0 +1,64 @@
+"""A cosine transform summed into a few bins, narrow where it is strong, each placed at its centre of power.
+
+Bits: coefficients are within +-2**29, with under 2**60 of power. Powers are shifted to fill 60 bits together, so an
+amplitude is under 2**30. Centres are found to 2**-12 of a bin. Nothing saturates, up to 2**18 coefficients.
+"""
+
+from pipehark.edge.dsp.fixed import Int32s, Int64s
+from pipehark.edge.dsp.jit import kernel
+from pipehark.edge.dsp.words import Q20, bit_length, greater, isqrt, lesser, mul
+
+MOST_BINS = 192
+
+
+@kernel
+def fraction_q36(top: int, bottom: int) -> int:
+    """top / bottom, saturating at +-1."""
+    if abs(top) >= bottom:
+        return ((top > 0) - (top < 0)) << 36
+    up = lesser(62 - bit_length(abs(top)), 36)
+    return (top << up) // (bottom >> (36 - up))
+
+
+@kernel
+def merge_bins(spectrum: Int32s, nyquist: int, frequency: Int64s, amplitude: Int64s) -> int:
+    """Fill in the merged bins that hold any power, and count them. `nyquist` is half the rate, under 2**31."""
+    length = len(spectrum)
+    spectrum[0] = total = sizes = 0
+    for i in range(length):
+        total += mul(spectrum[i], spectrum[i])
+        sizes += abs(spectrum[i])
+    # Every bin has a cost, part fixed and part in proportion to its size, and merged bins share the costs evenly.
+    up, fixed_cost = 60 - bit_length(total), sizes // (2 * length) + 1
+    share = (sizes + fixed_cost * length) // MOST_BINS + 1
+    count = start = spent = power = moment = 0
+    for i in range(length):
+        part = mul(spectrum[i], spectrum[i]) << up
+        power += part
+        moment += (part >> 14) * (i - start)  # a merged bin is under 2**14 wide
+        spent += abs(spectrum[i]) + fixed_cost
+        if spent >= share or i == length - 1:
+            if power >> 14:
+                width = i + 1 - start
+                position_q12 = (start << 12) + (fraction_q36(moment, (power >> 14) * width) * width >> 24)
+                frequency[count], amplitude[count] = position_q12 * nyquist // length >> 12, isqrt(power)
+                count += 1
+            start, spent, power, moment = i + 1, lesser(spent - share, share // 2), 0, 0
+    return count
+
+
+@kernel
+def apply_gains(spectrum: Int32s, nyquist: int, frequency: Int64s, gains: Int64s, count: int) -> None:
+    """Multiply the spectrum by straight lines through the merged bins' Q20 gains."""
+    length, i = len(spectrum), 0
+    spacing_q12 = (nyquist << 12) // length
+    for right in range(count + 1):
+        left = greater(right - 1, 0)
+        stop, slope_q20 = length, 0
+        if right < count:
+            stop = lesser((frequency[right] << 12) // spacing_q12 + 1, length)
+            slope_q20 = ((gains[right] - gains[left]) << 20) // greater(frequency[right] - frequency[left], 1)
+        while i < stop:
+            gain = gains[left] + (slope_q20 * ((i * spacing_q12 >> 12) - frequency[left]) >> 20)
+            spectrum[i] = (spectrum[i] * gain + Q20 // 2) >> 20
+            i += 1

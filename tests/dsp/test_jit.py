@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from pipehark.edge.dsp.warm import compile_all, modules_with
+
+SOURCES = {
+    "__init__": "",
+    "constants": "STEP = 1\n",
+    "inner": "from plant.constants import STEP\n{kernel}def inner(x):\n    return x + STEP\n",
+    "outer": "from plant.inner import inner\n{kernel}def outer(x):\n    return 10 * inner(x)\n",
+}
+RUN = "from plant.outer import outer; print(outer(1), 'stored' if outer.stats.cache_hits else 'compiled')"
+
+
+@pytest.fixture
+def package(tmp_path):
+    (tmp_path / "plant").mkdir()
+    for name, source in SOURCES.items():
+        text = source.format(kernel="from pipehark.edge.dsp.jit import kernel\n@kernel\n")
+        (tmp_path / "plant" / f"{name}.py").write_text(text)
+    return tmp_path / "plant"
+
+
+def run(package):
+    env = os.environ | {"XDG_CACHE_HOME": str(package.parent / "cache"), "NUMBA_CACHE_DIR": ""}
+    command = [sys.executable, "-B", "-c", RUN]
+    return subprocess.run(command, cwd=package.parent, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_stored_code_is_used_until_it_is_damaged_or_anything_it_imports_changes(package):
+    assert run(package) == "20 compiled\n"
+    assert run(package) == "20 stored\n"
+    (package / "constants.py").write_text("STEP = 2\n")
+    assert run(package) == "30 compiled\n"
+    for path in package.glob("__pycache__/*.kernel"):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run(package) == "30 compiled\n"
+
+
+def test_an_install_that_cannot_be_written_still_works(package):
+    # A file in a folder's place stops root too.
+    (package / "__pycache__").touch()
+    (package.parent / "cache").touch()
+    assert run(package) == "20 compiled\n"
+    (package.parent / "cache").unlink()
+    assert run(package) == "20 compiled\n"
+    assert run(package) == "20 stored\n"
+
+
+def test_compile_all_reaches_every_kernel():
+    """In a process of its own, where nothing else has run a kernel."""
+    missed = subprocess.run([sys.executable, __file__], check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert not missed, "call these from an exercise(); see warm.exercises"
+
+
+def _unreached():
+    compile_all()
+    kernels = {
+        one for module in modules_with("@kernel") for one in vars(module).values() if isinstance(one, Dispatcher)
+    }
+    waiting = [one for one in kernels if one.signatures]
+    while waiting:
+        caller = waiting.pop()
+        kernels.discard(caller)
+        named = map(caller.py_func.__globals__.get, caller.py_func.__code__.co_names)
+        waiting += [one for one in named if isinstance(one, Dispatcher) and one in kernels]
+    return sorted(f"{one.__module__}.{one.__name__}" for one in kernels)
+
+
+if __name__ == "__main__":
+    print(*_unreached(), end="")
