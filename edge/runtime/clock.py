@@ -1,14 +1,51 @@
-"""Whether this machine's UTC can be believed."""
+"""Clocks: whether UTC can be believed, when a sample was taken, and how far off another logger's clock is."""
 
 import ctypes
 import sys
+from collections import deque
 
+DRIFT = 1e-4  # between two crystals, at worst
 _TIME_ERROR = 5
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def clock_synced() -> bool:
     """The Linux kernel's own view, which timesyncd, chrony and ntpd all keep. False wherever it is not known."""
-    if sys.platform != "linux":
-        return False
     timex = ctypes.create_string_buffer(512)  # all zeros: read, change nothing
-    return 0 <= ctypes.CDLL(None).adjtimex(timex) < _TIME_ERROR
+    return _LIBC is not None and 0 <= _LIBC.adjtimex(timex) < _TIME_ERROR
+
+
+class SampleClock:
+    """When sample 0 was taken, judged by the least delayed block of the last moments, so that it follows drift."""
+
+    SPAN_S = 2.0
+
+    def __init__(self, rate_hz: float) -> None:
+        self._rate_hz = rate_hz
+        self._recent: deque[tuple[float, float]] = deque()
+
+    def origin_s(self, stop: int, arrived_s: float) -> float:
+        self._recent.append((arrived_s, arrived_s - (stop - 1) / self._rate_hz))
+        while self._recent[0][0] < arrived_s - self.SPAN_S:
+            self._recent.popleft()
+        return min(origin_s for _, origin_s in self._recent)
+
+
+class RoundTrips:
+    """Bounds on a peer's clock minus ours. No message arrives before it is sent, so they hold on any network."""
+
+    def __init__(self) -> None:
+        self._trips: deque[tuple[float, float, float]] = deque(maxlen=128)
+
+    def add(self, *, asked_s: float, peer_heard_s: float, peer_sent_s: float, heard_s: float) -> None:
+        self._trips.append((asked_s, peer_sent_s - heard_s, peer_heard_s - asked_s))
+        low, high = self.bounds()
+        if low > high:  # a clock has jumped, as after a suspend
+            self._trips = deque([self._trips[-1]], self._trips.maxlen)
+
+    def bounds(self) -> tuple[float, float]:
+        now_s = self._trips[-1][0]
+        return (
+            max(low - DRIFT * abs(now_s - at_s) for at_s, low, _ in self._trips),
+            min(high + DRIFT * abs(now_s - at_s) for at_s, _, high in self._trips),
+        )

@@ -56,6 +56,11 @@ class Config(Table, kw_only=True):
         if len({peer.channel for peer in self.peers}) < len(self.peers):
             raise InputError("two peers name the same channel")
 
+    @property
+    def replay_wait_s(self) -> float:
+        """How long one of two replaying loggers waits for the other, which a person may still be starting."""
+        return 6 * self.peer_wait_s
+
 
 def load_config(path: str | Path) -> Config:
     return load_toml(path, Config)

@@ -61,7 +61,7 @@ class Courier:
         self._waiting = 0
         self._progress_at = time.monotonic()
         self._patience_s: float | None = None
-        self._said_goodbye = self._done = False
+        self._said_goodbye = self._done = self._retry = False
         self._thread = threading.Thread(target=self._serve, name="courier", daemon=True)
         self._thread.start()
 
@@ -69,9 +69,9 @@ class Courier:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
-    def finish(self, patience_s: float) -> str | None:
+    def finish(self, patience_s: float, *, retry: bool = True) -> str | None:
         """Deliver what is left, for as long as that makes progress, and go offline. Returns the cause if it failed."""
-        self._progress_at, self._patience_s = time.monotonic(), patience_s
+        self._retry, self._progress_at, self._patience_s = retry, time.monotonic(), patience_s
         self.wake()
         while self.alive and time.monotonic() - self._progress_at < patience_s + 2 * POLL_S:
             self._thread.join(POLL_S)
@@ -101,7 +101,7 @@ class Courier:
         if self._patience_s is None:
             return False
         self._done = self._said_goodbye and not self._unanswered
-        refused = self.trouble is not None and self.trouble.lasting and not self._link.up
+        refused = self.trouble is not None and (self.trouble.lasting or not self._retry) and not self._link.up
         return self._done or refused or time.monotonic() - self._progress_at > self._patience_s
 
     def _take(self, notice: Up | Trouble | Receipt | Message) -> None:

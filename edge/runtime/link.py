@@ -23,11 +23,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from pipehark.edge.runtime.broker import Broker
+from pipehark.edge.runtime.dialect import Attempt
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 15.0
 STEADY_S = 5.0  # a connection that lasted this long resets the back-off
-SESSION_S = 30 * 86400
-_WRONG_VERSION, _BAD_LOGIN, _NOT_AUTHORISED = 132, 134, 135
+FIRST_ANSWER_S = 0.5
+_BAD_LOGIN, _NOT_AUTHORISED = 134, 135
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ Notice = Up | Trouble | Receipt | Message
 
 
 class Link:
-    """Only `wake` may be called from another thread. With `session`, the broker queues for us while we are away."""
+    """Only `wake` may be called from another thread. For `session_s` after we go, the broker queues for us."""
 
     def __init__(
         self,
@@ -66,21 +67,21 @@ class Link:
         client_id: str,
         subscriptions: Mapping[str, int],
         will: tuple[str, bytes] | None = None,
-        session: bool = False,
+        session_s: int = 0,
     ) -> None:
         self.broker = broker
         self.up = False
         self._tls, self._password = broker.tls_context(folder), broker.password(folder)
-        self._client_id, self._subscriptions, self._will, self._session = client_id, subscriptions, will, session
+        self._client_id, self._subscriptions, self._will, self._session_s = client_id, subscriptions, will, session_s
         self._client: mqtt.Client | None = None
         self._notices: list[Notice] = []
         self._wake_in, self._wake_out = socket.socketpair()
         self._wake_out.setblocking(False)
         self._retry_at, self._retry_s, self._since = 0.0, FIRST_RETRY_S, 0.0
-        self._v5 = broker.protocol != "3.1.1"
-        self._probing = self._answers_311 = False
+        self._attempt = Attempt.first(broker.protocol)
+        self._answer_by = 0.0
         self._brief_connections = 0
-        self._refusal: ReasonCode | None = None
+        self._answer: ReasonCode | None = None
         self._detail = ""
 
     def poll(self, timeout_s: float) -> list[Notice]:
@@ -99,7 +100,9 @@ class Link:
     ) -> int:
         """Send while `up`, and return the `mid` that its Receipt will carry."""
         assert self._client is not None
-        properties = _properties(PacketTypes.PUBLISH, MessageExpiryInterval=expiry_s) if expiry_s and self._v5 else None
+        properties = (
+            _properties(PacketTypes.PUBLISH, MessageExpiryInterval=expiry_s) if expiry_s and self._attempt.v5 else None
+        )
         return self._client.publish(topic, payload, qos, retain, properties).mid
 
     def confirm(self, message: Message) -> None:
@@ -121,30 +124,30 @@ class Link:
         if self.up and time.monotonic() - self._since > STEADY_S:
             self._retry_s = FIRST_RETRY_S
         self._notices.append(Trouble(cause, lasting))
-        self._reopen(v5=self.broker.protocol != "3.1.1", after_s=self._retry_s * random.uniform(0.7, 1))
+        self._reopen(Attempt.first(self.broker.protocol), after_s=self._retry_s * random.uniform(0.7, 1))
         self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
-        self._probing = self._answers_311 = False
 
     def close(self) -> None:
         """Leave politely, so that the will is not sent."""
         if self._client is not None and self.up:
             self._client.disconnect()
-        self._reopen(v5=self._v5)
+        self._reopen(self._attempt)
         self._wake_in.close()
         self._wake_out.close()
 
-    def _reopen(self, *, v5: bool, after_s: float = 0.0) -> None:
+    def _reopen(self, attempt: Attempt, *, after_s: float = 0.0) -> None:
         if self._client is not None and (wire := self._client.socket()):
             wire.close()
-        self._client, self.up, self._v5, self._retry_at = None, False, v5, time.monotonic() + after_s
+        self._client, self.up, self._attempt, self._retry_at = None, False, attempt, time.monotonic() + after_s
 
     def _connect(self) -> None:
-        self._since, self._refusal, self._detail = time.monotonic(), None, ""
+        self._since, self._answer, self._detail = time.monotonic(), None, ""
+        v5, bare = self._attempt.v5, self._attempt.bare
         client = mqtt.Client(
             CallbackAPIVersion.VERSION2,
-            self._client_id,
-            clean_session=None if self._v5 else not self._session,
-            protocol=mqtt.MQTTv5 if self._v5 else mqtt.MQTTv311,
+            f"phk{random.getrandbits(64):x}" if bare else self._client_id,
+            clean_session=None if v5 else bare or not self._session_s,
+            protocol=mqtt.MQTTv5 if v5 else mqtt.MQTTv311,
             reconnect_on_failure=False,
             manual_ack=True,
         )
@@ -154,16 +157,15 @@ class Link:
         client.connect_timeout = self.broker.timeout_s
         if self._tls:
             client.tls_set_context(self._tls)
-        if self.broker.username:
+        if self.broker.username and not bare:
             client.username_pw_set(self.broker.username, self._password)  # type: ignore[arg-type]
-        if self._will and not self._probing:
+        if self._will and not bare:
             client.will_set(*self._will, qos=1, retain=True)
         options: dict[str, Any] = {}
-        if self._v5:
+        if v5 and not bare:
             # A wide receive window keeps a burst out of the broker's queue, which drops in silence when full.
-            kept_s = SESSION_S if self._session else 0
-            properties = _properties(PacketTypes.CONNECT, SessionExpiryInterval=kept_s, ReceiveMaximum=65535)
-            options = {"clean_start": not self._session, "properties": properties}
+            properties = _properties(PacketTypes.CONNECT, SessionExpiryInterval=self._session_s, ReceiveMaximum=65535)
+            options = {"clean_start": not self._session_s, "properties": properties}
         try:
             client.connect(self.broker.host, self.broker.tcp_port, self.broker.keepalive_s, **options)
         except ssl.SSLCertVerificationError as error:
@@ -173,7 +175,9 @@ class Link:
         except (OSError, UnicodeError) as error:
             self.drop(f"cannot reach the broker at {self.broker}: {getattr(error, 'strerror', None) or error}")
         else:
-            self._client = client
+            self._client, now = client, time.monotonic()
+            hasty_s = FIRST_ANSWER_S + 3 * (now - self._since)
+            self._answer_by = now + (hasty_s if self._attempt is Attempt.TRY_5 else self.broker.timeout_s)
             if isinstance(wire := client.socket(), socket.socket):
                 wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -198,47 +202,41 @@ class Link:
             return
         if not client.socket():
             self._lost(self._detail)
-        elif not self.up and time.monotonic() - self._since > self.broker.timeout_s:
-            self._lost(" (no answer)")
-        elif self._probing and client.is_connected():
+        elif self._attempt.bare and self._answer is not None:
             client.disconnect()
-            self._probing, self._answers_311 = False, True
-            self._reopen(v5=True)
+            self._lost("")
+        elif not self.up and time.monotonic() > self._answer_by:
+            self._lost(" (no answer)")
 
     def _lost(self, detail: str) -> None:
-        code = self._refusal.value if self._refusal is not None else None
-        may_fall_back = self._v5 and self.broker.protocol == "auto"
+        code = self._answer.value if self._answer is not None else None
         if self.up:
             self._brief_connections = self._brief_connections + 1 if time.monotonic() - self._since < STEADY_S else 0
             hint = f"; is another client also named {self._client_id}?" if self._brief_connections > 2 else ""
             self.drop(f"lost the broker at {self.broker}{detail}{hint}")
-        elif code in (_BAD_LOGIN, _NOT_AUTHORISED):
-            who = f"the login of {self.broker.username!r}" if self.broker.username else "a login with no username"
-            self.drop(f"the broker at {self.broker} refused {who}: {self._refusal}", lasting=True)
         elif "certificate" in detail or "unknown ca" in detail:
             self.drop(f"the broker at {self.broker} refused our client certificate, or needs one{detail}", lasting=True)
-        elif may_fall_back and code in (None, _WRONG_VERSION):
-            # Some old brokers just hang up on MQTT 5, but so does one that is restarting, and 3.1.1 hides ACL
-            # refusals. So settle for 3.1.1 only if 5 fails again after 3.1.1 has been seen to work.
-            self._probing = code is None and not self._answers_311
-            self._reopen(v5=False)
+        elif attempt := self._attempt.then(code):
+            self._reopen(attempt)
+        elif code in (_BAD_LOGIN, _NOT_AUTHORISED):
+            who = f"the login of {self.broker.username!r}" if self.broker.username else "a login with no username"
+            self.drop(f"the broker at {self.broker} refused {who}: {self._answer}", lasting=True)
         elif code is not None:
-            self.drop(f"the broker at {self.broker} refused the connection: {self._refusal}")
+            self.drop(f"the broker at {self.broker} refused the connection: {self._answer}")
         else:
             hint = "does it need a client certificate?" if self._tls else "does that port need TLS?"
             self.drop(f"{self.broker} did not answer as an MQTT broker{detail}; {hint}")
 
     def _on_connect(self, client: mqtt.Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any) -> None:
-        if reason.is_failure:
-            self._refusal = reason
-        elif not self._probing:
+        self._answer = reason
+        if not (reason.is_failure or self._attempt.bare):
             self.up = True
             wanted = self._subscriptions.items()
             # retainAsPublished shows a retained command for what it is, even when it arrives live.
             flagged = [
                 (name, SubscribeOptions(qos, retainAsPublished=name.endswith("/command"))) for name, qos in wanted
             ]
-            client.subscribe(flagged if self._v5 else list(wanted))
+            client.subscribe(flagged if self._attempt.v5 else list(wanted))
             self._notices.append(Up())
 
     def _on_disconnect(self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _more: Any) -> None:

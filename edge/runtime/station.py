@@ -21,7 +21,7 @@ from pipehark.edge.runtime.wording import describe_alarm, describe_audit
 log = logging.getLogger(__name__)
 
 MAX_COMMAND_BYTES = 16_384
-DISK_RETRY_S = 5.0
+DISK_RETRY_S, DISK_CHECK_S = 5.0, 600.0
 
 
 class Station:
@@ -152,7 +152,7 @@ class Station:
             if shelf and (self._clock() >= self._shelf_ends_at or utc_now() >= shelf.until_utc):
                 self._end_shelf()
                 self.audit("shelf_ended")
-            if self._store.problem and self._clock() - self._saved_at > DISK_RETRY_S:
+            if self._clock() - self._saved_at > (DISK_RETRY_S if self._store.problem else DISK_CHECK_S):
                 self._save(probe=True)
 
     def oldest(self) -> Letter | None:

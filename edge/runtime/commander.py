@@ -1,0 +1,51 @@
+"""`ack`: sending one command to a device, and waiting for its answer."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from pipehark.edge.runtime.broker import Broker
+from pipehark.edge.runtime.link import Link, Message, Receipt, Trouble
+from pipehark.edge.runtime.messages import Audit, Command, State, new_id
+from pipehark.edge.runtime.topics import ONLINE, split_topic, topic
+from pipehark.errors import DeliveryError
+
+
+def send_command(broker: Broker, folder: Path, device: str, compose: Callable[[State], Command]) -> Audit:
+    """`compose` makes the command from the device's current state. Returns the device's audit entry."""
+    subscriptions = {topic(device, leaf): 1 for leaf in ("audit", "availability", "state")}
+    request, online, state, sent = new_id(), False, None, False
+    with closing(Link(broker, folder, client_id=f"phka{request}", subscriptions=subscriptions)) as link:
+        for leaf, payload in _messages(link):
+            try:
+                if leaf == "availability" and not (online := payload == ONLINE):
+                    raise DeliveryError(f"{device} is offline; commands are not queued, so try again when it is back")
+                if leaf == "state":
+                    state = msgspec.json.decode(payload, type=State)
+                if leaf == "audit" and (answer := msgspec.json.decode(payload, type=Audit)).request == request:
+                    if answer.event == "refused":
+                        raise DeliveryError(f"{device} refused: {answer.note}")
+                    return answer
+            except ValueError:
+                continue
+            if online and state and not sent:
+                sent, command = True, msgspec.structs.replace(compose(state), request=request)
+                link.publish(topic(device, "command"), msgspec.json.encode(command))
+    what = "did not answer; `pipehark watch` shows whether it obeyed" if sent else f"is not known to {broker}"
+    raise DeliveryError(f"{device} {what}")
+
+
+def _messages(link: Link) -> Iterator[tuple[str, bytes]]:
+    deadline = time.monotonic() + link.broker.timeout_s
+    while time.monotonic() < deadline or not link.up:
+        for notice in link.poll(0.1):
+            if isinstance(notice, Trouble):
+                raise DeliveryError(notice.cause)
+            if isinstance(notice, Receipt) and notice.refusal:
+                raise DeliveryError(f"the broker refused the command: {notice.refusal}")
+            if isinstance(notice, Message):
+                link.confirm(notice)
+                yield split_topic(notice.topic)[1], notice.payload

@@ -1,0 +1,85 @@
+"""What `run`, `watch`, `ack` and `demo` share: broker options, logging, and stopping on a signal."""
+
+import argparse
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from pipehark.edge.runtime.broker import PASSWORD_VARIABLE, Broker, resolve
+from pipehark.edge.runtime.wording import printable
+from pipehark.errors import InputError
+
+_FILES = ("password_file", "ca_file", "cert_file", "key_file")
+
+
+def add_broker_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.allow_abbrev = False  # or `--password secret` would be taken for --password-file
+    group = parser.add_argument_group("broker")
+    group.add_argument("--config", type=Path, metavar="FILE", help="take the [mqtt] table of this config")
+    group.add_argument("--host", help="default: 127.0.0.1")
+    group.add_argument("--port", type=int, help="default: 8883 with TLS, else 1883")
+    group.add_argument("--tls", action=argparse.BooleanOptionalAction, help="default: on, except on loopback")
+    group.add_argument("--username", metavar="NAME")
+    group.add_argument("--password-file", metavar="FILE", help=f"or set ${PASSWORD_VARIABLE}")
+    group.add_argument("--ca-file", metavar="FILE", help="default: the system's authorities")
+    group.add_argument("--cert-file", metavar="FILE", help="our client certificate")
+    group.add_argument("--key-file", metavar="FILE", help="its key")
+
+
+def broker_from(args: argparse.Namespace) -> Broker:
+    """The config's table, overridden by the options, with every path relative to the working folder."""
+    settings = {}
+    if args.config:
+        from pipehark.edge.runtime.config import Config
+        from pipehark.hardware.toml_file import load_toml_keys
+
+        settings = msgspec.structs.asdict(load_toml_keys(args.config, Config, ["mqtt"]).mqtt)
+        settings |= {key: str(resolve(args.config.parent, settings[key])) for key in _FILES if settings[key]}
+    for key in ("host", "port", "tls", "username", *_FILES):
+        if getattr(args, key) is not None:
+            settings[key] = getattr(args, key)
+    try:
+        return msgspec.convert(settings, Broker)
+    except msgspec.ValidationError as error:
+        raise InputError(f"broker options: {str(error).replace('`$.', '`--')}") from None
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("pipehark"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Plain())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def stop_on_signal() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM asks for a clean stop; a second one ends the process."""
+    stop = threading.Event()
+
+    def ask(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, ask) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

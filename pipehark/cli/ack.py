@@ -1,0 +1,68 @@
+"""pipehark ack"""
+
+import argparse
+import getpass
+import re
+from pathlib import Path
+
+from pipehark.cli import say
+from pipehark.cli._mqtt import add_broker_arguments, broker_from
+from pipehark.edge.runtime.commander import send_command
+from pipehark.edge.runtime.messages import MAX_SHELF_S, Command, State
+from pipehark.edge.runtime.topics import check_device
+from pipehark.edge.runtime.wording import describe_alarm, describe_audit, printable
+from pipehark.errors import InputError
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("device", metavar="DEVICE")
+    parser.add_argument("ids", nargs="*", metavar="ID", help="default: every leak that is latched now")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--shelve", type=_duration_s, metavar="TIME", help="mark leaks as shelved for 90s, 30m or 8h")
+    choice.add_argument("--unshelve", action="store_true", help="end a shelf early")
+    parser.add_argument("--by", metavar="NAME", help="for the audit log; default: your login")
+    parser.add_argument("--note", metavar="TEXT", help="for the audit log")
+    add_broker_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_device(args.device)
+    by = args.by or getpass.getuser()
+    if args.ids and (args.shelve or args.unshelve):
+        raise InputError("a shelf covers the whole device, so it takes no ID")
+    if len(by) > 100 or len(args.note or "") > 500:
+        raise InputError("--by takes up to 100 characters, and --note 500")
+    common = {"by": printable(by), "note": args.note and printable(args.note)}
+
+    def compose(state: State) -> Command:
+        if args.shelve or args.unshelve:
+            kind = "shelve" if args.shelve else "unshelve"
+            return Command(command=kind, token=state.token, duration_s=args.shelve, **common)  # type: ignore[arg-type]
+        return Command(command="ack", token=state.token, alarms=_choose(state, args.ids), **common)
+
+    print(describe_audit(send_command(broker_from(args), Path(), args.device, compose)))
+
+
+def _choose(state: State, wanted: list[str]) -> tuple[str, ...]:
+    """By id, so that a leak that comes while the command is on its way is not acknowledged unseen."""
+    known = {id: entry for entry in state.latched for id in (entry.alarm.id, entry.alarm.repeat_of) if id}
+    if unknown := [id for id in wanted if id not in known]:
+        raise InputError(f"{state.device} has no latched leak {unknown[0]!r}")
+    entries = [known[id] for id in wanted] or list(state.latched)
+    if not entries:
+        raise InputError(f"{state.device} has nothing to acknowledge")
+    for entry in entries:
+        say(
+            describe_alarm(entry.alarm)
+            + ("; still active, so it stays until it clears" * (entry.condition == "active"))
+        )
+    return tuple(entry.alarm.id for entry in entries)
+
+
+def _duration_s(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h)", text.strip().lower())
+    if not match or not 0 < float(match[1]) * _SECONDS[match[2]] <= MAX_SHELF_S:
+        raise argparse.ArgumentTypeError("give a time with its unit, such as 90s, 30m or 8h, up to 24h")
+    return float(match[1]) * _SECONDS[match[2]]

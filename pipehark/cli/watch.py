@@ -1,0 +1,51 @@
+"""pipehark watch"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import msgspec
+
+from pipehark.cli._mqtt import add_broker_arguments, broker_from, logging_to_stderr, stop_on_signal
+from pipehark.edge.runtime.fleet import News
+from pipehark.edge.runtime.messages import Alarm, Audit, utc_now
+from pipehark.edge.runtime.seen import session_path
+from pipehark.edge.runtime.subscriber import watch
+from pipehark.edge.runtime.topics import check_device
+from pipehark.edge.runtime.wording import describe_alarm, describe_audit, line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("devices", nargs="*", metavar="DEVICE", help="default: every device")
+    parser.add_argument("--json", action="store_true", help="one object a line")
+    parser.add_argument("--once", action="store_true", help="show what is new and each device's state, then exit")
+    parser.add_argument("--session", default="", metavar="NAME", help="catch up separately from other watches")
+    add_broker_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    broker, devices = broker_from(args), sorted(set(args.devices))
+    for name in devices:
+        check_device(name)
+    memory = session_path(str(broker), broker.username, devices, args.json, args.session)
+    show = show_json if args.json else show_text
+    with logging_to_stderr(), stop_on_signal() as stop:
+        watch(broker, Path(), devices=devices, memory=memory, show=show, stop=stop, once=args.once)
+
+
+def show_json(news: News) -> None:
+    print(msgspec.json.encode(news).decode(), flush=True)
+
+
+def show_text(news: News) -> None:
+    if isinstance(news, Alarm):
+        text = describe_alarm(news)
+        if news.event == "leak" and not news.shelved and sys.stdout.isatty():
+            text = f"\a\x1b[1;31m{text}\x1b[0m"
+    elif isinstance(news, Audit):
+        text = describe_audit(news)
+    else:
+        text = line(utc_now(), news.device, f"state: {news.status}", list(news.details))
+    # A name that the terminal's encoding lacks must not cost an alarm.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
