@@ -101,7 +101,7 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-def alarm_schema() -> bytes:
+def alarm_schema() -> str:
     """The content of docs/alarm.schema.json."""
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Alarm)
-    return msgspec.json.format(msgspec.json.encode(schema)) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(schema)).decode()

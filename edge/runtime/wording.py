@@ -1,7 +1,9 @@
 """Messages as one line each, for a person."""
 
 from datetime import datetime
+from pathlib import PurePath
 
+from pipehark.edge.events import Event
 from pipehark.edge.runtime.messages import Alarm, Audit, Latched, State
 
 
@@ -10,17 +12,26 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def event_kind(event: Event) -> str:
+    return "LEAK" if event.event == "leak" else event.event.replace("_", " ")
+
+
+def event_details(event: Event) -> list[str | None]:
+    """Where, what and why. Parts that are not known are empty."""
+    parts = [": ".join(filter(None, (event.channel, event.cause))), event.label]
+    if event.position_m is not None:
+        spread = "" if event.position_uncertainty_m is None else f" +/- {event.position_uncertainty_m:.0f}"
+        parts.insert(0, f"at {event.position_m:.0f}{spread} m")
+    if event.score is not None and event.threshold is not None:
+        drivers = f" ({', '.join(driver.feature for driver in event.drivers)})" if event.drivers else ""
+        parts.append(f"score {event.score:.3g} against {event.threshold:.3g}{drivers}")
+    return parts
+
+
 def describe_alarm(alarm: Alarm) -> str:
-    parts = [": ".join(filter(None, (alarm.channel, alarm.cause))), alarm.label]
-    if alarm.position_m is not None:
-        spread = "" if alarm.position_uncertainty_m is None else f" +/- {alarm.position_uncertainty_m:.0f}"
-        parts.insert(0, f"at {alarm.position_m:.0f}{spread} m")
-    if alarm.score is not None and alarm.threshold is not None:
-        parts.append(f"score {alarm.score:.3g} against {alarm.threshold:.3g}")
-    parts.append(f"{alarm.time_s:.1f} s into {alarm.source or 'the stream'}")
-    parts.append("shelved" if alarm.shelved else "raised again after its shelf" if alarm.repeat_of else None)
-    kind = "LEAK" if alarm.event == "leak" else alarm.event.replace("_", " ")
-    return line(alarm.time_utc, alarm.device, kind, [*parts, f"id {alarm.id}"])
+    shelf = "shelved" if alarm.shelved else "raised again after its shelf" if alarm.repeat_of else None
+    when = f"{alarm.time_s:.1f} s into {PurePath(alarm.source or 'the stream').name}"
+    return line(alarm.time_utc, alarm.device, event_kind(alarm), [shelf, *event_details(alarm), when, f"id {alarm.id}"])
 
 
 def describe_audit(entry: Audit) -> str:

@@ -8,7 +8,7 @@ import msgspec
 
 from pipehark.cli._mqtt import add_broker_arguments, broker_from, logging_to_stderr, stop_on_signal
 from pipehark.edge.runtime.fleet import News
-from pipehark.edge.runtime.messages import Alarm, Audit, utc_now
+from pipehark.edge.runtime.messages import Alarm, Audit, alarm_schema, utc_now
 from pipehark.edge.runtime.seen import session_path
 from pipehark.edge.runtime.subscriber import watch
 from pipehark.edge.runtime.topics import check_device
@@ -20,10 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="one object a line")
     parser.add_argument("--once", action="store_true", help="show what is new and each device's state, then exit")
     parser.add_argument("--session", default="", metavar="NAME", help="catch up separately from other watches")
+    parser.add_argument("--schema", action="store_true", help="only print the JSON Schema of an alarm")
     add_broker_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.schema:
+        print(alarm_schema())
+        return
     broker, devices = broker_from(args), sorted(set(args.devices))
     for name in devices:
         check_device(name)
