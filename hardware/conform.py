@@ -45,7 +45,7 @@ class _Conformed(Source):
         given = source.info
         super().__init__(replace(given, channels=channels, units=units, rate_hz=rate_hz))
         self._source, self.live, self.notes = source, source.live, source.notes
-        self._columns = match_channels(channels, given.channels, source=given.name)
+        self._columns = match_channels(channels, given.channels, source=given.name, notes=self.notes)
         scales = [self._scale(column, unit) for column, unit in zip(self._columns, units, strict=True)]
         self._gain, self._offset = np.array(scales).T
         self._unchanged = self._columns == list(range(len(given.channels))) and set(scales) == {(1.0, 0.0)}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pipehark.errors import InputError
 
@@ -102,13 +103,32 @@ def _split_suffix(name: str) -> tuple[str, str | None]:
     return name, None
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What two spellings of one name share: no case, no unit in brackets, one kind of word break."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", split_name(name)[0])).casefold()
 
 
-def match_channels(wanted: Sequence[str], present: Sequence[str], *, source: str) -> list[int]:
-    """Where each wanted channel is: by its exact name, else its `name_key`, else that without a unit suffix."""
+def placeholder_names(count: int) -> list[str]:
+    """For channels that their file does not name."""
+    return [f"ch{number}" for number in range(1, count + 1)]
+
+
+def match_channels(
+    wanted: Sequence[str], present: Sequence[str], *, source: str, notes: list[str] | None = None
+) -> list[int]:
+    """Where each wanted channel is: by its exact name, else its `name_key`, else that without a unit suffix.
+
+    If one side has only placeholders and both have as many channels, they pair up in order, and `notes` says so.
+    """
+    unnamed = placeholder_names(len(present))
+    if len(wanted) == len(present) and unnamed in (list(wanted), list(present)):
+        shared = {*map(name_key, wanted)} & {*map(name_key, present)}
+        if not shared:
+            note = f"took {quote_names(present)} as {quote_names(wanted)}, in that order"
+            if notes is not None and note not in notes:
+                notes.append(note)
+            return list(range(len(present)))
     keys = (str, name_key, lambda name: _split_suffix(name_key(name))[0])
     found: list[int] = []
     for name in wanted:

@@ -1,53 +1,105 @@
-"""Recording files, read as sources."""
+"""Recording files as sources. A file's first bytes say what it is, whatever its name."""
 
-import csv
-import re
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
-import numpy as np
+from pipehark.errors import InputError
+from pipehark.hardware.files import lvm, sheets, sound
+from pipehark.hardware.files.arrays import NpyTable
+from pipehark.hardware.files.delimited import DelimitedTable
+from pipehark.hardware.files.rate import check_rate
+from pipehark.hardware.files.table import Table
+from pipehark.hardware.files.table_source import TableSource
+from pipehark.hardware.files.tables import is_labels_file
+from pipehark.hardware.files.tdms import TdmsTable
+from pipehark.hardware.files.text import open_file, read_lines
+from pipehark.hardware.stream import Source
 
-from pipehark.errors import InputError, require
-from pipehark.hardware.stream import ArraySource, Source, StreamInfo
-from pipehark.hardware.units import match_channels, quantity, split_name
+__all__ = ["find_recordings", "is_sound_file", "open_recording"]
+
+_SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".rf64", ".w64", ".aif", ".aiff")
+_SUFFIXES = (*_SOUND_SUFFIXES, ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".tdms", ".lvm", ".npy")
+_VAGUE_SUFFIXES = (".txt", ".dat")
 
 
-def is_sound_file(path):
-    return Path(path).suffix.lower() in (".wav", ".flac")
+def is_sound_file(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in _SOUND_SUFFIXES
 
 
-def find_recordings(paths):
-    found = []
+def open_recording(
+    path: str | os.PathLike[str],
+    *,
+    channels: Sequence[str] | None = None,
+    rate_hz: float | None = None,
+    default_rate_hz: float | None = None,
+) -> Source:
+    """Open a recording of any kind that we read.
+
+    Without `channels`, it gives the pressure columns, or all sensor columns if none looks like pressure. `rate_hz`
+    is for a file that states no rate, and must agree with one that does; `default_rate_hz` is the last resort.
+    """
+    name = os.fspath(path)
+    if rate_hz is not None:
+        check_rate(name, rate_hz)
+    with ExitStack() as on_error:
+        file = on_error.enter_context(open_file(name))
+        start = file.peek(32)[:32]
+        source: Source
+        if start.startswith(sound.MAGIC) and (b"\0" in start or is_sound_file(name)):
+            source = sound.SoundSource(file, name, channels, rate_hz)
+        elif is_sound_file(name):
+            raise InputError(f"{name}: {'not a WAV or FLAC file' if start else 'the file is empty'}")
+        else:
+            source = TableSource(_open_table(file, name, start), channels, rate_hz, default_rate_hz)
+        on_error.pop_all()
+    return source
+
+
+def _open_table(file: BinaryIO, name: str, start: bytes) -> Table:
+    if start.startswith(b"TDSh"):
+        raise InputError(f"{name}: this is the index of a TDMS file; give the .tdms file itself")
+    if start.startswith(b"TDSm"):
+        return TdmsTable(file, name)
+    if start.startswith(b"\x93NUMPY"):
+        file.close()
+        return NpyTable(Path(name), name)
+    notes: list[str] = []
+    lines = sheets.read_sheet(file, name, notes) if start.startswith(sheets.MAGIC) else read_lines(file, name)
+    table = DelimitedTable(name, lvm.read_lvm(lines, name) if lvm.MAGIC in start else lines)
+    table.notes += notes
+    return table
+
+
+def find_recordings(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Files as given, and for each folder its recordings at any depth, sorted. No file is listed twice."""
+    found: dict[str, Path] = {}
     for path in map(Path, paths):
-        found += sorted(p for p in path.rglob("*") if p.suffix.lower() in (".csv", ".xlsx", ".wav", ".flac")) if path.is_dir() else [path]
-    return found
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        files = sorted(_recordings_in(path)) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path}: no recordings in this folder ({' '.join(_SUFFIXES + _VAGUE_SUFFIXES)})")
+        for file in files:
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
 
 
-def _rows(path):
-    if Path(path).suffix == ".xlsx":
-        book = require("python_calamine", extra="files", purpose="Reading xlsx").CalamineWorkbook.from_path(str(path))
-        return [[str(c) for c in r] for r in book.get_sheet_by_index(0).to_python()]
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return [r for r in csv.reader(file) if any(r) and not r[0].startswith("#")]
+def _recordings_in(folder: Path) -> Iterable[Path]:
+    for path in folder.rglob("*"):
+        # Hidden files, and what Excel and macOS leave beside real ones.
+        if any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts):
+            continue
+        suffix = path.suffix.lower()
+        wanted = suffix in _SUFFIXES or (suffix in _VAGUE_SUFFIXES and path.is_file() and _holds_a_table(path))
+        if wanted and not path.is_dir() and not (suffix in (".csv", ".tsv") and is_labels_file(path)):
+            yield path
 
 
-def open_recording(path, *, channels=None, rate_hz=None, default_rate_hz=None) -> Source:
-    if is_sound_file(path):
-        samples, rate = require("soundfile", extra="audio", purpose="Reading sound").read(path, always_2d=True)
-        names = tuple(f"ch{i + 1}" for i in range(samples.shape[1]))
-        return ArraySource(StreamInfo(str(path), names, (None,) * len(names), float(rate)), samples)
-    head, *rows = _rows(path)
-    names, units = zip(*map(split_name, head))
-    rate = rate_hz or default_rate_hz
-    timed = names[0].lower().startswith("time") or names[0] in ("t", "t_s")
-    if timed:
-        times = [float(r[0].split(":")[-1]) for r in rows[:200]]
-        rate = float(f"{1 / np.median(np.diff(times)):.4g}")
-    if not rate:
-        raise InputError(f"{path}: no time column; give --rate")
-    columns = [i for i, n in enumerate(names) if n and i >= timed and not n.lower().startswith("label")]
-    if channels:
-        columns = match_channels(channels, names, source=str(path))
-    else:
-        columns = [i for i in columns if quantity(units[i]) == "pressure" or re.match("(?i)pre|p\\d", names[i])] or columns
-    samples = np.array([[float(r[i] or "nan") for i in columns] for r in rows])
-    return ArraySource(StreamInfo(str(path), tuple(names[i] for i in columns), tuple(units[i] for i in columns), rate), samples)
+def _holds_a_table(path: Path) -> bool:
+    """Tells a logger's .txt from a read-me: it is mostly digits."""
+    with open_file(str(path)) as file:
+        text = file.read(1 << 16)
+    return 4 * sum(map(text.count, b"0123456789")) > len(text) or text.startswith(b'"TOA5"')

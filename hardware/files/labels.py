@@ -1,9 +1,19 @@
-"""The labels file."""
+"""The labels file: `file,label[,group]`."""
 
+import os
+import re
+import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from pipehark.hardware.files.tables import read_columns
+from pipehark.errors import InputError
+from pipehark.hardware.files.tables import FILE_COLUMNS, read_columns
+from pipehark.hardware.units import name_key, quote_names
+
+NO_LEAK = "no-leak"
+_LABEL_COLUMNS = ("label", "labels", "class")
+_GROUP_COLUMNS = ("group", "groups")
 
 
 class LabelledFile(NamedTuple):
@@ -12,7 +22,52 @@ class LabelledFile(NamedTuple):
     group: str | None
 
 
-def read_labels(path) -> list[LabelledFile]:
-    table = read_columns(path)
-    groups = table.get("group", [None] * len(table["file"]))
-    return [LabelledFile(Path(path).parent / f, k, g or None) for f, k, g in zip(table["file"], table["label"], groups)]
+def read_labels(path: str | os.PathLike[str]) -> list[LabelledFile]:
+    """Paths are relative to the labels file. Spellings of one label or group, such as `Leak` and `leak`, are merged."""
+    name = os.fspath(path)
+    table = {name_key(key): cells for key, cells in read_columns(path, known=FILE_COLUMNS + _LABEL_COLUMNS).items()}
+    files, labels, groups = (
+        next((table[key] for key in keys if key in table), None)
+        for keys in (FILE_COLUMNS, _LABEL_COLUMNS, _GROUP_COLUMNS)
+    )
+    if files is None or labels is None:
+        raise InputError(f"{name}: needs the columns file and label; it has {quote_names(list(table))}")
+    found: dict[str, LabelledFile] = {}
+    for file, label, group in zip(files, _merged(labels), _merged(groups or [""] * len(files)), strict=True):
+        if not file or not label:
+            raise InputError(
+                f"{name}: {file!r} has no label" if file else f"{name}: a row labelled {label!r} has no file"
+            )
+        if "\ufffd" in file + label:
+            raise InputError(f"{name}: the row of {file!r} is not UTF-8 text; save the file as CSV UTF-8")
+        if any(unicodedata.category(character) == "Cc" for character in label + group):
+            raise InputError(f"{name}: the label or group of {file!r} holds a control character")
+        entry = LabelledFile(_locate(file, name), NO_LEAK if _key(label) == "noleak" else label, group or None)
+        if found.setdefault(os.path.realpath(entry.path), entry)[1:] != entry[1:]:
+            raise InputError(f"{name}: {file!r} is listed twice, with different labels or groups")
+    if not found:
+        raise InputError(f"{name}: lists no recordings")
+    return list(found.values())
+
+
+def _key(text: str) -> str:
+    """Breaks between words do not count, but `1-2` is not `12`."""
+    folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+    return re.sub(r"(?<=[^\W\d_])[\s_–-]+|[\s_]+(?=[^\W\d_])", "", folded) if len(folded) < 200 else folded
+
+
+def _merged(cells: list[str]) -> list[str]:
+    """Each cell in the commonest of its spellings."""
+    spellings: dict[str, str] = {}
+    for cell, _ in Counter(cells).most_common():
+        spellings.setdefault(_key(cell), unicodedata.normalize("NFC", cell))
+    return [spellings[_key(cell)] for cell in cells]
+
+
+def _locate(file: str, labels_name: str) -> Path:
+    """A list made on Windows has backslashes, and one made on macOS splits accents from their letters."""
+    forms = (file, file.replace("\\", "/"))
+    for form in (*forms, *(unicodedata.normalize(kind, forms[1]) for kind in ("NFC", "NFD"))):
+        if os.path.isfile(path := Path(labels_name).parent / form):  # noqa: PTH113 - never raises on a wild name
+            return path
+    raise InputError(f"{labels_name}: lists {file[:200]!r}, but there is no such file beside it")

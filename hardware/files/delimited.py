@@ -1,0 +1,143 @@
+"""A table in lines of text: which column is the time, and what each one's unit and decimal mark are."""
+
+import datetime
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from pipehark.errors import InputError
+from pipehark.hardware.files.columns import is_bookkeeping, names_time, pressure_columns, time_unit
+from pipehark.hardware.files.layout import find_layout
+from pipehark.hardware.files.limits import MAX_HEADER_LINES
+from pipehark.hardware.files.numbers import parse_number
+from pipehark.hardware.files.preamble import stated_pressure_units, stated_rate_hz
+from pipehark.hardware.files.rate import looks_like_time, unit_scales
+from pipehark.hardware.files.row_parser import RowParser
+from pipehark.hardware.files.stamps import DAY_S, StampReader
+from pipehark.hardware.files.table import Rows, Table
+from pipehark.hardware.files.text import Batches, Lines
+from pipehark.hardware.units import name_key, placeholder_names, quantity, quote_names
+
+_SAMPLE_LINES = MAX_HEADER_LINES + 50
+_SENSOR_COLUMNS = ("sensor", "sensor_id", "channel", "tag", "tagname", "tag_name", "variable", "name", "device")
+
+
+class DelimitedTable(Table):
+    def __init__(self, name: str, batches: Batches) -> None:
+        super().__init__(name)
+        self._batches = batches
+        lines: list[str] = []
+        unfinished = False
+        for batch in batches:
+            lines, unfinished = lines + batch.lines, batch.unfinished
+            if len(lines) >= _SAMPLE_LINES:
+                break
+        layout = self._layout = find_layout(lines[:_SAMPLE_LINES], name)
+        self._head = Lines(lines[layout.first_row :], layout.first_row + 1, unfinished)
+        self.names, self.units = list(layout.names), list(layout.units)
+        self._stamps: StampReader | None = None
+        self._time_columns: list[int] = []
+        self._find_time()
+        self.numeric = [
+            column
+            for column, kind in enumerate(layout.kinds)
+            if column not in self._time_columns and (kind == "number" or self._is_silent_sensor(column))
+        ]
+        if not layout.headings:
+            self.names = [""] * len(self.names)
+            self.numeric = [column for column in self.numeric if not self._counts_rows(column)]
+            for column, placeholder in zip(self.numeric, placeholder_names(len(self.numeric)), strict=True):
+                self.names[column] = placeholder
+        self._refuse_stacked_sensors()
+        self._read_preamble()
+
+    def _is_silent_sensor(self, column: int) -> bool:
+        """A sensor that is out at the start must not vanish from the defaults."""
+        return self._layout.kinds[column] is None and bool(pressure_columns([column], self.names, self.units))
+
+    def _sample(self, column: int) -> np.ndarray:
+        return np.array([parse_number(cell) for cell in self._layout.cells(column)], dtype=float)
+
+    def _counts_rows(self, column: int) -> bool:
+        return column == 0 and len(steps := np.diff(self._sample(column))) > 2 and bool((steps == 1).all())
+
+    def _find_time(self) -> None:
+        kinds, names = self._layout.kinds, self.names
+        first = {kind: kinds.index(kind) for kind in ("date", "day", "clock", "minutes") if kind in kinds}
+        named = [column for column, name in enumerate(names) if names_time(name)]
+        counted = [column for column in named if kinds[column] == "number"]
+        stated = [column for column in counted if time_unit(names[column], self.units[column])]
+        clock = first.get("clock", first.get("minutes"))
+        if "date" in first:
+            self._use_stamps([first["date"]], "date")
+        elif "day" in first and clock is not None and not any("." in c[:6] for c in self._layout.cells(clock)):
+            self._use_stamps([first["day"], clock], "date")
+        elif clock is not None:
+            self._use_stamps([clock], kinds[clock] or "")
+        elif counted:
+            column = (stated or [each for each in counted if "date" not in name_key(names[each])] or counted)[0]
+            self._time_columns, self.time_name = [column], names[column]
+            self.time_scales = unit_scales(time_unit(names[column], self.units[column]))
+        elif not self._layout.headings and kinds.count("number") > 1 and looks_like_time(self._sample(0)):
+            self._time_columns, self.time_name = [0], "column 1"
+        elif unread := [column for column in named if kinds[column] == "text"]:
+            example = self._layout.cells(unread[0])[0][:60]
+            self.notes.append(f"cannot read {names[unread[0]]!r} as a time: {example!r}; write YYYY-MM-DD hh:mm:ss")
+            self.time_problem = self.notes[-1]
+
+    def _use_stamps(self, columns: list[int], kind: str) -> None:
+        self._time_columns, self.time_name = columns, self.names[columns[-1]] or f"column {columns[-1] + 1}"
+        self._stamps = StampReader(self.name, kind)
+        cells = self._layout.cells(columns[0])
+        hours_or_minutes = kind == "minutes" and all(len(cell) <= 5 and cell.zfill(5) < "24" for cell in cells)
+        self.time_scales = (1.0, 60.0) if hours_or_minutes else (1.0,)
+
+    def _refuse_stacked_sensors(self) -> None:
+        for column, name in enumerate(self.names):
+            cells = self._layout.cells(column) if name_key(name) in _SENSOR_COLUMNS else []
+            if 1 < len(sensors := sorted(set(cells))) <= len(cells) / 2:
+                raise InputError(
+                    f"{self.name}: column {name!r} mixes the rows of {quote_names(sensors)}; "
+                    "give each sensor its own column"
+                )
+
+    def _read_preamble(self) -> None:
+        layout = self._layout
+        if layout.preamble:
+            self.notes.append(f"lines above the table: {len(layout.preamble)}")
+        self.rate_hz = stated_rate_hz(layout.preamble)
+        units = stated_pressure_units(layout.preamble)
+        for column, name in enumerate(self.names):
+            if name_key(name) in ("unit", "units") and len(cells := set(layout.cells(column))) == 1:
+                units = stated_pressure_units([f"unit {cells.pop()}"]) or units
+        sensors = [column for column in self.numeric if not is_bookkeeping(self.names[column], self.units[column])]
+        sensors = pressure_columns(sensors, self.names, self.units) or sensors
+        if len(set(units)) > 1 and len(units) != len(sensors):
+            raise InputError(f"{self.name}: the header states several pressure units; put each in its column's name")
+        for column, unit in zip(sensors, units * len(sensors), strict=False):
+            if quantity(self.units[column]) is None:
+                self.units[column] = unit
+
+    def read(self, columns: list[int]) -> Iterator[Rows]:
+        parser = RowParser(self.name, self._layout, columns, self._time_columns, self._stamps, self.tally)
+        return map(parser.parse, chain([self._head], self._batches))
+
+    def start_utc_s(self, first_s: float) -> float | None:
+        if self._stamps is None:
+            return super().start_utc_s(first_s)
+        in_utc = self._stamps.zoned or "utc" in f"{self.time_name} {self.units[self._time_columns[-1]]}".casefold()
+        if not in_utc or len(self._stamps.origins) != 1:
+            return None
+        return (self._stamps.origins[0] - datetime.date(1970, 1, 1)).days * DAY_S + first_s
+
+    def clock_changes_at(self, time_s: float) -> bool:
+        if self._stamps is None or self._stamps.zoned or time_s % DAY_S > 4.5 * 3600:
+            return False
+        days = (origin.toordinal() + int(time_s // DAY_S) for origin in self._stamps.origins)
+        dates = [datetime.date.fromordinal(day) for day in days if 0 < day <= datetime.date.max.toordinal()]
+        # Everywhere, clocks go forward in a night from Friday to Sunday, in that hemisphere's spring.
+        return any(date.month in (3, 4, 9, 10) and date.weekday() >= 4 for date in dates)
+
+    def close(self) -> None:
+        self._batches.close()

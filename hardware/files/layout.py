@@ -1,0 +1,159 @@
+"""Find the table in a file's first lines: its separator, names, units, and the row where values begin."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pipehark.errors import InputError
+from pipehark.hardware.files.limits import MAX_COLUMNS
+from pipehark.hardware.files.numbers import is_missing, parse_number
+from pipehark.hardware.files.stamps import stamp_kind
+from pipehark.hardware.files.text import DELIMITERS, SPACES, split_cells
+from pipehark.hardware.units import placeholder_names, quantity, split_name, standard_unit
+
+Row = list[str]
+_ROWS_JUDGED = 24
+_UNIT_LIKE = re.compile(r"[\[(].*[\])]|\S{1,6}/\S{1,6}|%|°.|units?|(?:hh:)?mm:ss\S*|yyyy.*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`kinds` says what each column holds: "number", a kind of timestamp, "text", or None for nothing."""
+
+    delimiter: str
+    names: list[str]
+    units: list[str | None]
+    kinds: list[str | None]
+    headings: list[Row]  # the rows of names and units, as written; none if the file has no header
+    preamble: list[str]
+    first_row: int
+    sample: list[Row]
+
+    def cells(self, column: int) -> list[str]:
+        return [row[column] for row in self.sample if column < len(row) and row[column]]
+
+
+@lru_cache(maxsize=4096)
+def cell_kind(cell: str) -> str | None:
+    if is_missing(cell):
+        return None
+    return "number" if parse_number(cell) is not None else stamp_kind(cell) or "text"
+
+
+def is_value(cell: str) -> bool:
+    return cell_kind(cell) not in (None, "text")
+
+
+def find_layout(lines: list[str], name: str) -> Layout:
+    filled = [index for index, line in enumerate(lines) if line.strip(' \t,;|"')]
+    if not filled:
+        raise InputError(f"{name}: the file is empty")
+    # The last lines are the likeliest to be data, however long the preamble.
+    judged = filled[-_ROWS_JUDGED:] if len(filled) > 2 * _ROWS_JUDGED else filled[len(filled) // 2 :]
+    problem = None
+    for delimiter in (*DELIMITERS, SPACES, "\0"):  # no line holds the last, so it gives one column
+        rows = [split_cells(lines[index], delimiter) for index in judged]
+        fitting = [row for row in rows if (len(row) > 1 or delimiter == "\0") and any(map(is_value, row))]
+        if not fitting or 3 * len(fitting) < len(rows):
+            continue
+        if max(map(len, fitting)) > MAX_COLUMNS:
+            raise InputError(f"{name}: has more than the limit of {MAX_COLUMNS} columns")
+        layout = _read_header(lines, filled, delimiter, _column_kinds(fitting))
+        if isinstance(layout, Layout):
+            return layout
+        problem = problem or layout
+    example = f"line {filled[-1] + 1} reads {lines[filled[-1]][:60]!r}"
+    raise InputError(f"{name}: {problem or f'no rows of numbers found; {example}'}")
+
+
+def _column_kinds(rows: list[Row]) -> list[str | None]:
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0] if len(rows) > 2 else max(map(len, rows))
+    kinds: list[str | None] = []
+    for column in range(width):
+        counts = Counter(filter(None, (cell_kind(row[column]) for row in rows if column < len(row))))
+        kinds.append(max(counts, key=lambda kind: (counts[kind], kind != "text"), default=None))
+    return kinds
+
+
+def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: list[str | None]) -> Layout | str:
+    """The layout, or why this delimiter gives none."""
+    valued = [column for column, kind in enumerate(kinds) if kind not in (None, "text")]
+
+    def kinds_in(index: int) -> list[str | None]:
+        row = split_cells(lines[index], delimiter)
+        return [cell_kind(row[column]) if column < len(row) else None for column in valued]
+
+    def starts_data(place: int) -> bool:
+        found = kinds_in(filled[place])
+        values = len(found) - found.count(None) - found.count("text")
+        if not values or found[0] == "text" or values < found.count("text"):
+            return False
+        # A date or a serial number in the preamble is followed by the names.
+        following = filled[place + 1 : place + 6] if values < len(found) or len(found) == 1 else []
+        named = [set(kinds_in(index)) == {"text"} for index in following]
+        return not any(named) or (len(found) == 1 and place > 0 and not named[0])
+
+    start = next((place for place in range(len(filled)) if starts_data(place)), None)
+    if start is None:
+        return "no rows of numbers found"
+    above = [split_cells(lines[index].lstrip("#% "), delimiter) for index in filled[:start]]
+    # Rows in which every sensor says "NaN" are data.
+    while above and all(map(is_missing, above[-1])) and not lines[filled[start - 1]].startswith(("#", "--")):
+        start, above = start - 1, above[:-1]
+    if delimiter != "\0" and above and lines[filled[start - 1]].startswith("#" + delimiter) and delimiter != SPACES:
+        above[-1][0] = "#"
+    above = [row for row in above if not all(map(is_missing, row))]
+    names, units, used = _pick_headings(above, len(kinds))
+    if above and len(names) <= valued[-1]:
+        if not lines[filled[start - 1]].startswith("#") and not re.search("[:=]", lines[filled[start - 1]]):
+            return (
+                f"line {filled[start] + 1} has {valued[-1] + 1} values under {len(names)} names; "
+                "is the decimal mark also the separator?"
+            )
+        names, units, used = [], [], 0
+    width = max(len(kinds), len(names))
+    if width > MAX_COLUMNS:
+        return f"has more than the limit of {MAX_COLUMNS} columns"
+    split = [split_name(cell) for cell in _padded(names, width)] if used else []
+    stated = [standard_unit(cell) for cell in _padded(units, width)]
+    return Layout(
+        delimiter,
+        [name for name, _ in split] or placeholder_names(width),
+        [unit or each[1] for unit, each in zip(stated, split, strict=True)] if used else stated,
+        kinds + [None] * (width - len(kinds)),
+        above[len(above) - used :],
+        [lines[index] for index in filled[: max(0, start - used)]],
+        filled[start],
+        [split_cells(lines[index], delimiter) for index in filled[start:]],
+    )
+
+
+def _padded(row: Row, width: int) -> Row:
+    return row[:width] + [""] * (width - len(row))
+
+
+def _pick_headings(above: list[Row], width: int) -> tuple[Row, Row, int]:
+    """The names, the units, and how many of the rows above the data they take up."""
+    if not above:
+        return [], [], 0
+    if above[0][0] == "TOA5" and len(above) > 2:
+        return above[1], above[2], len(above) - 1
+    names, units, used = above[-1], [], 1
+    if len(above) > 1 and len(above[-2]) >= min(width, 2) and _are_units(names, above[-2]):
+        names, units, used = above[-2], above[-1], 2
+    written = [name for name in names if name]
+    if len(above) > used and len(set(written)) < len(written) and sum(map(bool, above[-used - 1])) > 1:
+        group, full = "", []
+        for heading, name in zip(_padded(above[-used - 1], len(names)), names, strict=True):
+            group = heading or group
+            full.append(f"{group} {name}".strip() if name and written.count(name) > 1 else name)
+        names, used = full, used + 1
+    return names, units, used
+
+
+def _are_units(row: Row, names: Row) -> bool:
+    written = [cell for cell in row if cell]
+    known = [cell for cell in written if quantity(cell) or _UNIT_LIKE.fullmatch(cell)]
+    all_named = all(name for cell, name in zip(row, _padded(names, len(row)), strict=True) if cell)
+    return all_named and (3 * len(known) >= len(written) or any(quantity(cell) == "pressure" for cell in written))

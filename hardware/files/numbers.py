@@ -1,0 +1,103 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from pipehark.hardware.stream import Floats
+
+_MISSING = re.compile(
+    r"|[-–—?*.]+|#.*|[-+]?(?:nan|inf|infinity|1\.#\w+)|n/?a|n\.a\.|null|none|nil|missing|bad|no data|err|error|ovf",
+    re.IGNORECASE,
+)
+_PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_LONGEST = 64
+# What loggers write for "no reading".
+_SENTINELS = np.array([-999_999, -99_999, -32_768, -9999.99, -9999.9, -9999, -7999, -6999, -999.99, -999.9, -999.25,
+                       -999, 6999, 7999, 9999, 9999.9, 9999.99, 32_767, 65_535, 99_999, 999_999])  # fmt: skip
+_OVERRANGE = 1e30
+
+
+class AmbiguousNumber(ValueError):
+    """`1,234`, where nothing says whether the mark is a decimal one."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]!r} is ambiguous: its mark could be a decimal or a thousands separator; "
+            "save the numbers with a decimal point and no thousands separator"
+        )
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
+def _tidy(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    cell = cell.removeprefix("'")
+    if cell.endswith("-"):
+        return "-" + cell[:-1]
+    return "-" + cell[1:-1] if cell.startswith("(") and cell.endswith(")") else cell
+
+
+def parse_number(cell: str, decimal: str | None = ".") -> float | None:
+    """A cell's value, NaN if it says there is none, None if it is no number. `decimal` settles `1,234`."""
+    text = _tidy(cell) if len(cell) <= _LONGEST else ""
+    if _EITHER.fullmatch(text):
+        if decimal is None:
+            raise AmbiguousNumber(cell)
+        return float(text.replace(",", ".") if decimal in text else text[:-4] + text[-3:])
+    if _PLAIN.fullmatch(text):
+        return float(text.replace(",", "."))
+    if grouped := _GROUPED.fullmatch(text):
+        return float(text.replace(grouped[1], "").replace(",", "."))
+    return math.nan if is_missing(cell) else None
+
+
+def proven_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that can be read only one way."""
+    for text in (_tidy(cell) for cell in cells if "," in cell or "." in cell):
+        if _EITHER.fullmatch(text):
+            continue
+        if _PLAIN.fullmatch(text):
+            return "," if "," in text else "."
+        if (grouped := _GROUPED.fullmatch(text)) and (grouped[2] or grouped[1] in ".,"):
+            return grouped[2] or ("," if grouped[1] == "." else ".")
+    return None
+
+
+def column_decimal(cells: list[str], elsewhere: str | None, delimiter: str) -> str | None:
+    """A column's decimal mark, given the one that other columns prove; None if it is open."""
+    if proven := proven_decimal(cells):
+        return proven
+    if any("," in cell for cell in cells):
+        return elsewhere or ("," if delimiter == ";" else None)
+    if any("." in cell for cell in cells):
+        return None if elsewhere == "," else "."
+    return elsewhere or "."
+
+
+def blank_sentinels(values: Floats) -> Floats:
+    """Set the codes for "no reading" to NaN in place, and return them.
+
+    9999 is also a fair pressure in mbar, so a code counts only if no other value of its channel comes near it.
+    """
+    found = []
+    for column in values.T:
+        size = np.abs(column)
+        if not (size >= 999).any():
+            continue
+        coded = _SENTINELS.take(np.searchsorted(_SENTINELS, column), mode="clip") == column
+        blank = size >= _OVERRANGE
+        for code in np.unique(column[coded]):
+            if not (np.abs(column[~coded] - code) < 0.01 * abs(code)).any():
+                blank |= column == code
+        found.append(column[blank])
+        column[blank] = np.nan
+    return np.concatenate(found) if found else np.empty(0)

@@ -1,0 +1,122 @@
+"""The sample rate, from the first rows' times."""
+
+import math
+
+import numpy as np
+
+from pipehark.errors import InputError
+from pipehark.hardware.files.limits import MAX_RATE_HZ, MIN_RATE_HZ
+from pipehark.hardware.files.steps import find_steps
+from pipehark.hardware.stream import Floats
+from pipehark.hardware.units import conversion
+
+AGREEMENT = 0.01  # a rate that was typed, and one that was measured
+
+
+def unit_scales(unit: str | None) -> tuple[float, ...]:
+    scale = conversion(unit, "s") if unit else None
+    return (scale[0],) if scale else ()
+
+
+def looks_like_time(values: Floats) -> bool:
+    """Whether an unnamed column rises evenly, and is more than a count of the rows."""
+    steps = np.diff(values[np.abs(values) < 1e30])
+    if len(steps) < 3 or not (steps > 0).all() or ((steps == 1).all() and values[0] < 1e8):
+        return False
+    return bool(np.mean(np.abs(steps - np.median(steps)) < 0.25 * np.median(steps)) > 0.9)
+
+
+def agree(rate_hz: float, other_hz: float) -> bool:
+    return abs(rate_hz / other_hz - 1) <= AGREEMENT
+
+
+def check_rate(name: str, rate_hz: float) -> float:
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise InputError(f"{name}: a rate of {rate_hz:g} Hz is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} Hz")
+    return float(rate_hz)
+
+
+def check_given_rate(name: str, own_hz: float, given_hz: float | None) -> None:
+    if given_hz is not None and not agree(own_hz, given_hz):
+        raise InputError(f"{name}: the file's own rate is {own_hz:g} Hz, but {given_hz:g} Hz was given")
+
+
+def roundest_rate(rate_hz: float, tolerance: float) -> float:
+    """The rate that someone would have set, within a relative tolerance: few digits, or a power of two."""
+    for digits in range(8):
+        options = [float(f"{rate_hz:.{digits}e}"), 1 / float(f"{1 / rate_hz:.{digits}e}")]
+        if digits == 1:
+            options.append(2.0 ** round(math.log2(rate_hz)))
+        if abs((best := min(options, key=lambda each: abs(each - rate_hz))) / rate_hz - 1) <= tolerance:
+            return float(f"{best:.15g}")
+    return rate_hz
+
+
+def guess_scales(name: str, first: float, period: float) -> tuple[float, ...]:
+    """The seconds in one unit of a numeric time column that names no unit, likeliest first."""
+    for scale in (1e-9, 1e-6, 1e-3, 1.0):
+        if 3e8 < first * scale < 5e9:  # since 1970, or LabVIEW's 1904
+            return (scale,)
+
+    def is_round(rate_hz: float) -> bool:
+        return any(abs(float(f"{each:.1e}") / each - 1) < 1e-3 for each in (rate_hz, 1 / rate_hz))
+
+    in_days = "date" in name.casefold() or (is_round(1 / (period * 86_400)) and not is_round(1 / period))
+    if 20_000 < first < 80_000 and period < 0.1 and in_days:  # a spreadsheet's serial date
+        return (86_400.0,)
+    return 1.0, 1e-3, 1e-6, 60.0, 3600.0, 86_400.0
+
+
+def first_period(times: Floats) -> float | None:
+    """Roughly the time from one sample to the next; None if the times hardly move."""
+    intervals = np.diff(times)
+    if not (intervals > 0).any():
+        return None
+    usual = float(np.sort(intervals)[(len(intervals) - 1) // 2])
+    if usual > 0 and _on_a_grid(intervals / usual):
+        return usual
+    reach = max(1, min(len(intervals) // 4, 256))
+    average = float(np.median(times[reach:] - times[:-reach])) / reach
+    if usual > 0.4 * average and usual > 0:
+        return float(np.mean(intervals[np.abs(intervals - usual) < 2.5 * usual])) or usual
+    # Rows share their stamps, so count them from tick to tick.
+    ticks = np.flatnonzero(intervals > max(average / 2, 0)) + 1
+    spans, counts = np.diff(times[ticks]), np.diff(ticks)
+    whole = (spans > 0) & (spans < 3 * np.median(spans)) if len(spans) else np.empty(0, bool)
+    if not whole.any():
+        return None
+    each = spans[whole] / counts[whole]
+    if np.mean(np.abs(each / np.median(each) - 1) < 1e-3) > 0.8:
+        return float(np.median(each))
+    typical = each < 2 * np.percentile(each, 75)
+    return float(spans[whole][typical].sum() / counts[whole][typical].sum())
+
+
+def _on_a_grid(intervals: Floats) -> bool:
+    """Whether intervals are one period, or a whole number of them where samples were lost."""
+    whole = np.round(intervals)
+    if np.mean((np.abs(intervals - whole) < 0.1) & (whole > 0)) < 0.98 and np.mean(np.abs(intervals - 1) < 0.1) < 0.8:
+        return False
+    # 90 Hz stamped to 0.01 s looks like 100 Hz with losses, but no fault is that regular.
+    doubles = np.diff(np.flatnonzero(whole == 2))
+    regular = len(doubles) > max(3, 0.01 * len(whole)) and np.mean(np.abs(doubles - np.median(doubles)) <= 1) > 0.9
+    return not regular and np.mean(whole == 0) < 0.01 + 1 / len(whole)
+
+
+def fit_period(times: Floats, period: float) -> tuple[float, float]:
+    """The period by least squares within the gap-free runs, and its relative uncertainty."""
+    uncertainty = AGREEMENT
+    for _ in range(2):
+        periods = (times - times[0]) / period
+        steps = find_steps(periods)
+        run = np.searchsorted(steps.rows, steps.ticks, side="right")
+        counts = np.maximum(np.bincount(run), 1)
+        rows, lag = (each - (np.bincount(run, each) / counts)[run] for each in (steps.ticks, steps.lag))
+        if not rows.any() or abs(slope := float(rows @ lag / (rows @ rows))) > 0.5:
+            break
+        period *= 1 + slope
+        scatter = np.abs(lag - slope * rows + np.clip(periods[steps.ticks] - steps.ticks - steps.lag, -1, 1))
+        uncertainty = min(AGREEMENT, max(1e-9, float(scatter.max() / np.abs(rows).max())))
+        if abs(slope) < 1e-4:
+            break
+    return period, uncertainty

@@ -1,0 +1,165 @@
+"""Lines to numbers: NumPy's parser for a clean batch, and cell by cell for one with anything odd in it."""
+
+import re
+
+import numpy as np
+
+from pipehark.errors import InputError
+from pipehark.hardware.files.layout import Layout, Row, is_value
+from pipehark.hardware.files.numbers import AmbiguousNumber, column_decimal, is_missing, parse_number, proven_decimal
+from pipehark.hardware.files.stamps import STAMP_CHARS, StampReader, as_bytes
+from pipehark.hardware.files.table import Rows, Tally
+from pipehark.hardware.files.text import SPACES, Lines, split_cells
+from pipehark.hardware.stream import Floats
+from pipehark.hardware.units import name_key, quantity
+
+_SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|average|avg|mean|min|max|count|std)\b", re.IGNORECASE)
+_DIGITS = re.compile(r"[-+]?(\d*)(?:[.,](\d*))?([eE][-+]?\d*)?")
+_PIECE_LINES = 512
+_Cells = tuple[dict[int, np.ndarray], np.ndarray]  # each wanted column, and the rows' line numbers
+
+
+class RowParser:
+    def __init__(
+        self,
+        name: str,
+        layout: Layout,
+        columns: list[int],
+        time_columns: list[int],
+        stamps: StampReader | None,
+        tally: Tally,
+    ) -> None:
+        self._name, self._layout, self._tally = name, layout, tally
+        self._columns, self._time_columns, self._stamps = columns, time_columns, stamps
+        self._stamp_columns = time_columns if stamps else []
+        numeric = columns + ([] if stamps else time_columns)
+        cells = {column: layout.cells(column) for column in numeric}
+        proofs = (proven_decimal(layout.cells(index)) for index, kind in enumerate(layout.kinds) if kind == "number")
+        elsewhere = next(filter(None, proofs), None)
+        self._decimals = {column: column_decimal(cells[column], elsewhere, layout.delimiter) for column in numeric}
+        marks = set(self._decimals.values())
+        self._commas = marks == {","} and layout.delimiter != ","
+        # NumPy would take the thousands point of 1.234 for a decimal one.
+        self._plain = marks == {"."} or (self._commas and not any("." in "".join(each) for each in cells.values()))
+        self._types = dict.fromkeys(numeric, "f8") | dict.fromkeys(self._stamp_columns, f"S{STAMP_CHARS}")
+        self._sample_width = len(layout.sample[len(layout.sample) // 2])
+        fields = range(max(self._sample_width, max(self._types) + 1))
+        self._dtype = np.dtype([(str(column), self._types.get(column, "U1")) for column in fields])
+        self._name_keys = {name_key(layout.names[column]) for column in columns}
+
+    def parse(self, batch: Lines) -> Rows:
+        lines = batch.lines
+        if batch.unfinished and self._is_cut(lines):
+            self._tally.add("half-written last row skipped", f"line {batch.first + len(lines) - 1}")
+            lines = lines[:-1]
+        if (whole := self._parse_clean(lines, batch.first)) is None:
+            pieces = [(lines[at : at + _PIECE_LINES], batch.first + at) for at in range(0, len(lines), _PIECE_LINES)]
+            parts = [self._parse_clean(*piece) or self._parse_odd(*piece) for piece in pieces or [([], 0)]]
+            joined = {column: np.concatenate([part[0][column] for part in parts]) for column in self._types}
+            whole = joined, np.concatenate([part[1] for part in parts])
+        cells, numbers = whole
+        return Rows(np.column_stack([cells[column] for column in self._columns]), self._times(cells), numbers)
+
+    def _times(self, cells: dict[int, np.ndarray]) -> Floats:
+        if not self._time_columns:
+            return np.zeros(len(cells[self._columns[0]]))
+        times = cells[self._time_columns[0]]
+        if len(self._time_columns) == 2:
+            times = np.strings.add(np.strings.add(np.strings.strip(times), b" "), cells[self._time_columns[1]])
+        return self._stamps.read(times) if self._stamps else np.ascontiguousarray(times)
+
+    def _parse_clean(self, lines: list[str], first: int) -> _Cells | None:
+        if not (self._plain and lines and lines[0].strip()):
+            return None
+        if self._commas:
+            lines = "\n".join(lines).replace(",", ".").split("\n")
+        delimiter = None if self._layout.delimiter == SPACES else self._layout.delimiter
+        try:
+            table = np.loadtxt(lines, self._dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        numbers = np.arange(first, first + len(lines))
+        if len(table) != len(lines):
+            filled = np.fromiter(map(bool, lines), bool, len(lines))
+            if len(table) != filled.sum():
+                return None
+            self._tally.add_rows("empty rows skipped", numbers[~filled])
+            numbers = numbers[filled]
+        if not self._time_columns and _SUMMARY.match(lines[-1].lstrip('" ')):
+            return None
+        return {column: table[str(column)] for column in self._types}, numbers
+
+    def _parse_odd(self, lines: list[str], first: int) -> _Cells:
+        width = len(self._layout.names)
+        rows, numbers = [], []
+        for number, line in enumerate(lines, first):
+            row = split_cells(line, self._layout.delimiter)
+            if len(row) > width and any(map(is_value, row[width:])):
+                self._tally.add("rows with too many values, left blank", f"line {number}")
+                row = []
+            elif not (row and row[0][:1].isdigit()) and self._is_no_data(row, number):
+                continue
+            rows.append(row + [""] * (width - len(row)))
+            numbers.append(number)
+        cells: dict[int, np.ndarray] = {
+            column: np.array([as_bytes(row[column]) for row in rows], dtype=self._types[column])
+            for column in self._stamp_columns
+        }
+        for column in self._decimals:
+            cells[column] = np.array(
+                [self._number(row[column], column, at) for row, at in zip(rows, numbers, strict=True)]
+            )
+        return cells, np.array(numbers, dtype=int)
+
+    def _is_no_data(self, row: Row, number: int) -> bool:
+        if not any(row):
+            self._tally.add("empty rows skipped", f"line {number}")
+            return True
+        lead = next(filter(None, row))
+        comment = lead.startswith("#") and not re.fullmatch(r"#+|#[A-Z/0]+[!?]?", lead)
+        if not (comment or _SUMMARY.match(lead)) and (any(map(is_value, row)) or all(map(is_missing, row))):
+            return False
+        cells = [row[column] for column in self._columns if column < len(row)]
+        renames = any(name_key(cell) in self._name_keys or quantity(cell) == "pressure" for cell in cells)
+        if renames and not comment and [row[0].lstrip("\ufeff"), *row[1:]] not in self._layout.headings:
+            raise InputError(f"{self._name}: line {number} starts a table with other columns or units; split the file")
+        self._tally.add("rows of text skipped", f"line {number}: {lead[:40]!r}")
+        # Without times, a row of error words must keep its place, or the samples after it would move up.
+        return bool(self._time_columns or comment or renames or _SUMMARY.match(lead) or not all(cells) or len(row) < 2)
+
+    def _number(self, cell: str, column: int, line: int) -> float:
+        decimal = self._decimals[column]
+        if decimal == "." and "_" not in cell:
+            try:
+                return float(cell)
+            except ValueError:
+                pass
+        try:
+            value = parse_number(cell, decimal)
+        except AmbiguousNumber as error:
+            raise InputError(f"{self._name}: line {line}: {error}") from None
+        if value is None and column in self._columns:
+            self._tally.add("unreadable values left blank", f"line {line}: {cell[:40]!r}")
+        return np.nan if value is None else value
+
+    def _is_cut(self, lines: list[str]) -> bool:
+        """Whether a last line that has no end stops short. `30` cut from `300.25` would read as a pressure drop."""
+        row = split_cells(lines[-1], self._layout.delimiter)
+        before = [split_cells(line, self._layout.delimiter) for line in lines[-17:-1] if line.strip()]
+        if not before or not any(row):
+            return False
+        if len(row) < min(map(len, before)) or lines[-1].count('"') % 2:
+            return True
+        last = len(row) - 1
+        cells = [each[last] for each in before if last < len(each) and is_value(each[last])]
+        if last not in self._types or not cells:
+            return False
+        if last in self._stamp_columns or not row[last].strip("-+"):
+            return len(row[last]) < min(map(len, cells))
+        if not (digits := _DIGITS.fullmatch(row[last])):
+            return False
+        usual = [[len(part or "") for part in match.groups()] for match in map(_DIGITS.fullmatch, cells) if match]
+        whole, decimals, exponent = np.min(usual, axis=0) if usual else (0, 0, 0)
+        if len(digits[2] or "") < decimals or len(digits[3] or "") < exponent:
+            return True
+        return digits[2] is None and len(digits[1]) < whole
