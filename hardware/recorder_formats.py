@@ -23,12 +23,14 @@ class CsvEncoder:
 
     def __init__(self, info: StreamInfo, first: int) -> None:
         self._info, self._first = info, first
-        self._row = ",".join(["%.12g"] * (1 + len(info.channels))) + "\n"
+        # Every value ends in an exponent, so a reader can tell one that a power cut has shortened.
+        self._row = "%.12g" + ",%.9e" * len(info.channels) + "\n"
 
     def header(self, _body_bytes: int | None = None) -> bytes:
         named = zip(self._info.channels, self._info.units, strict=True)
         titles = [f"{name} [{unit}]" if unit else name for name, unit in named]
         text = io.StringIO()
+        text.write(f"# Sample rate: {self._info.rate_hz:.12g} Hz\n")  # a last file may be too short to show it
         # The space keeps a spreadsheet from running a name as a formula.
         csv.writer(text, lineterminator="\n").writerow(["time_s", *(f" {t}" if t[:1] in "=+-@" else t for t in titles)])
         return text.getvalue().encode()

@@ -32,7 +32,8 @@ def open_source(
         from pipehark.hardware.files import open_recording
 
         path = Path(folder) / Path(config.path).expanduser()
-        return open_recording(path, channels=config.channels or channels, rate_hz=config.rate_hz or rate_hz)
+        wanted = config.channels or channels
+        return open_recording(path, channels=wanted, rate_hz=config.rate_hz, default_rate_hz=rate_hz)
 
     from pipehark.hardware.live.source import LiveSource
 

@@ -141,7 +141,7 @@ class Rig(ExitStack):
 class FileRig(Rig):
     def __init__(self, folder):
         super().__init__(folder)
-        self.table = {"kind": "file", "path": "today.csv"}
+        self.table = {"kind": "file", "path": "today.csv", "channels": ["inlet", "outlet", "ramp"]}
         self.plug()
 
     def plug(self):

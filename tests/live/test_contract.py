@@ -10,6 +10,7 @@ from live.ni_rig import NiRig
 from live.rigs import RAMP, filled, indices, joined, until
 
 from pipehark.errors import PipeharkError
+from pipehark.hardware.sources import FileConfig, open_source
 
 LIVE = [rigs.TextRig, rigs.CountedTextRig, rigs.FramesRig, NiRig, rigs.SoundcardRig, rigs.ModbusRig, rigs.IioRig]
 
@@ -117,3 +118,11 @@ def test_a_stalled_consumer_loses_nothing(live):
         assert_ramp_follows_the_index(seen)
     else:
         assert len(joined(seen)) > 0.6 * seen[-1].stop  # a busy machine may miss polls
+
+
+def test_a_models_rate_is_only_a_default_for_a_file(tmp_path):
+    (tmp_path / "timed.csv").write_text("time_s,p\n0,1\n0.5,2\n1,3\n1.5,4\n")
+    (tmp_path / "bare.csv").write_text("p\n1\n2\n3\n")
+    for name, rate_hz in (("timed.csv", 2), ("bare.csv", 100)):
+        with open_source(FileConfig(path=name), folder=tmp_path, channels=["p"], rate_hz=100) as source:
+            assert source.info.rate_hz == rate_hz

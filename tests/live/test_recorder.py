@@ -49,13 +49,13 @@ def pascals(count, seed=0):
     return np.random.default_rng(seed).normal(5e5, 1e3, (count, 2)).astype("f4").astype(float)
 
 
-def read(path):
-    with open_recording(path) as source:
+def read(path, channels=INFO.channels):
+    with open_recording(path, channels=channels) as source:
         return source.info, list(source)
 
 
-def read_folder(folder):
-    return joined([block for path in find_recordings([folder]) for block in read(path)[1]])
+def read_folder(folder, channels=INFO.channels):
+    return joined([block for path in find_recordings([folder]) for block in read(path, channels)[1]])
 
 
 def record(folder, blocks, **config):
@@ -80,15 +80,15 @@ def test_a_clip_keeps_names_units_rate_gaps_and_large_values(tmp_path, format):
     placed = np.full((900, 2), np.nan)
     placed[indices(back)] = joined(back)
     samples[400:437] = np.nan
-    np.testing.assert_allclose(placed, samples, rtol=1e-11)
-    assert b",=" not in content[:60]
+    np.testing.assert_allclose(placed, samples, rtol=1e-9)
+    assert b",=" not in content[:90]
 
 
 @pytest.mark.parametrize("count", [4000, 2 * 1652, 2 * 1652 + 1])
 def test_rotating_files_hold_every_sample_once_and_each_can_be_read(tmp_path, format, count):
     record(tmp_path, in_blocks(pascals(count)), format=format, file_s=1)
     assert len(list(tmp_path.iterdir())) in (2, 3)
-    np.testing.assert_allclose(read_folder(tmp_path), pascals(count), rtol=1e-11)
+    np.testing.assert_allclose(read_folder(tmp_path), pascals(count), rtol=1e-9)
 
 
 def test_a_power_cut_at_any_byte_after_a_sync_keeps_what_was_synced(tmp_path, format, monkeypatch):
@@ -105,7 +105,7 @@ def test_a_power_cut_at_any_byte_after_a_sync_keeps_what_was_synced(tmp_path, fo
         back = joined(read(tmp_path / f"cut.{format}")[1])
         back = back[np.isfinite(back).all(axis=1)]
         assert len(back) >= 100
-        np.testing.assert_allclose(back, samples[: len(back)], rtol=1e-11)
+        np.testing.assert_allclose(back, samples[: len(back)], rtol=1e-9)
 
 
 def test_what_was_written_is_synced_within_a_second_even_if_the_sensor_stops(tmp_path, monkeypatch):
@@ -133,7 +133,7 @@ def test_a_full_disk_is_a_clear_error_and_keeps_every_recording(tmp_path, format
         record(tmp_path, in_blocks(pascals(5000)), format=format, file_s=1)
     back = read_folder(tmp_path)
     assert len(back) > 1652
-    np.testing.assert_allclose(back, pascals(5000)[: len(back)], rtol=1e-11)
+    np.testing.assert_allclose(back, pascals(5000)[: len(back)], rtol=1e-9)
 
 
 def test_old_recordings_go_only_under_a_limit_and_other_files_never(tmp_path):
@@ -161,7 +161,7 @@ def test_record_takes_the_config_of_run_and_stops_when_told(rig, cli):
     status, _, err = cli("record", rig.folder / "site.toml", "--seconds", 1)
     assert status == 0
     assert "Recorded 1.0 s in 1 file(s)" in err
-    info, blocks = read(*find_recordings([rig.folder / "recordings"]))
+    info, blocks = read(*find_recordings([rig.folder / "recordings"]), ["inlet", "saw"])
     assert (info.channels, info.units, info.rate_hz) == (("inlet", "saw"), ("bar", None), pytest.approx(500))
     np.testing.assert_array_equal(joined(blocks), [[8, (blocks[0].samples[0, 1] + n) % 1000] for n in range(500)])
 
@@ -175,7 +175,7 @@ def test_a_stopped_or_killed_record_leaves_a_readable_file(rig, how, status):
             time.sleep(0.05)
         process.send_signal(getattr(signal, how))
     assert process.returncode == status
-    back = read_folder(rig.folder / "out")
+    back = read_folder(rig.folder / "out", ["inlet", "saw"])
     assert len(back) > 200
     assert set(np.diff(back[:, 1]) % 1000) == {1}
 
