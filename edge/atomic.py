@@ -4,6 +4,8 @@ import os
 import secrets
 from pathlib import Path
 
+from pipehark.hardware.durable import sync_folder
+
 
 def write_atomic(path: Path, data: bytes) -> None:
     """Replace `path` with `data`, durably. On failure the old file is untouched."""
@@ -20,14 +22,3 @@ def write_atomic(path: Path, data: bytes) -> None:
         if partial.exists():
             partial.unlink()
     sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    """A rename is durable only once its folder is synced. Windows cannot open a folder, and needs no sync."""
-    if os.name != "posix":
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

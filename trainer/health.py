@@ -9,24 +9,22 @@ from scipy.signal import lfilter
 from pipehark.edge.health import JUMP_LAG, HealthLimits, HealthMonitor
 from pipehark.edge.model import Sensor
 from pipehark.hardware.stream import Floats
-from pipehark.trainer.spread import robust_spread
-
-EXCERPT_SAMPLES = 1 << 20  # spreads settle long before this
+from pipehark.trainer.spread import excerpts, robust_spread
 
 
 def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, transit_s: float) -> HealthLimits:
     """Limits that the training recordings themselves pass. `transit_s` is the longest travel time between sensors."""
-    excerpts = [samples[: max(EXCERPT_SAMPLES // len(stretches), 4096)] for samples in stretches]
+    parts = excerpts(stretches)
     frame = max(64, round(rate_hz / 2))
     sound = sensor == "hydrophone"
     low = np.min([samples.min(axis=0) for samples in stretches], axis=0)
     high = np.max([samples.max(axis=0) for samples in stretches], axis=0)
-    noise = robust_spread(np.concatenate([np.diff(samples, axis=0) for samples in excerpts])) / np.sqrt(2)
+    noise = robust_spread(np.concatenate([np.diff(samples, axis=0) for samples in parts])) / np.sqrt(2)
     longest_run = np.max([[_longest_run(column) for column in samples.T] for samples in stretches], axis=0)
-    quietest = np.min([np.abs(np.diff(part, axis=0)).mean(axis=0) for part in excerpts if len(part) > 1], axis=0)
+    quietest = np.min([np.abs(np.diff(part, axis=0)).mean(axis=0) for part in parts], axis=0)
     off = np.full(len(low), np.inf)
     limits = HealthLimits(
-        level=np.median(np.concatenate(excerpts), axis=0),
+        level=np.median(np.concatenate(parts), axis=0),
         noise=noise,
         low=low - (high - low) / 2,
         high=high + (high - low) / 2,
@@ -41,13 +39,13 @@ def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, t
         wait_samples=max(5, round((1.25 * transit_s + 1) * rate_hz)),
         recover_samples=max(10, round(rate_hz * (0.5 if sound else 2))),
     )
-    return limits if sound or len(low) == 1 else _fit_jumps(limits, stretches, excerpts)
+    return limits if sound or len(low) == 1 else _fit_jumps(limits, stretches, parts)
 
 
-def _fit_jumps(limits: HealthLimits, stretches: Sequence[Floats], excerpts: Sequence[Floats]) -> HealthLimits:
-    steps = np.concatenate([samples[JUMP_LAG:] - samples[:-JUMP_LAG] for samples in excerpts])
+def _fit_jumps(limits: HealthLimits, stretches: Sequence[Floats], parts: Sequence[Floats]) -> HealthLimits:
+    steps = np.concatenate([samples[JUMP_LAG:] - samples[:-JUMP_LAG] for samples in parts])
     departures = np.concatenate(
-        [_smooth(samples, limits.smooth_samples) - _smooth(samples, limits.wait_samples) for samples in excerpts]
+        [_smooth(samples, limits.smooth_samples) - _smooth(samples, limits.wait_samples) for samples in parts]
     )
     limits = replace(limits, jump=8 * robust_spread(steps), stir=5 * robust_spread(departures))
     lone = np.zeros(len(limits.level))

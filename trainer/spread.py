@@ -1,8 +1,13 @@
-"""A standard deviation that operations and spikes do not inflate."""
+"""Measuring noise in recordings that also hold operations and spikes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from pipehark.hardware.stream import Floats
+
+_PIECE_SAMPLES = 1 << 14
+_EXCERPT_SAMPLES = 1 << 20
 
 
 def robust_spread(values: Floats) -> Floats:
@@ -12,3 +17,12 @@ def robust_spread(values: Floats) -> Floats:
     coarse = np.sqrt(np.mean(np.minimum(size, np.quantile(size, 0.99, axis=0)) ** 2, axis=0))
     spread = np.where(np.mean(size == 0, axis=0) > 0.25, coarse, spread)
     return np.where(spread > 0, spread, np.maximum(np.sqrt(np.mean(size**2, axis=0)), 1e-12))
+
+
+def excerpts(stretches: Sequence[Floats]) -> list[Floats]:
+    """Pieces from all through the stretches, about a million samples in all: spreads settle long before that."""
+    pieces = [
+        samples[at : at + _PIECE_SAMPLES] for samples in stretches for at in range(0, len(samples), _PIECE_SAMPLES)
+    ]
+    pieces = [piece for piece in pieces if len(piece) > 1]
+    return pieces[:: max(1, sum(map(len, pieces)) // _EXCERPT_SAMPLES)]

@@ -1,0 +1,119 @@
+"""How large each residual may be without a leak: its noise in quiet times, plus its error during operations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.optimize import linprog
+from scipy.signal import correlate
+from scipy.stats import norm
+
+from pipehark.edge.pressure.early_front import WINDOW_BEATS
+from pipehark.edge.pressure.front import PhysicsFront, Relation
+from pipehark.edge.pressure.ledger import Ledger
+from pipehark.hardware.recording import true_runs
+from pipehark.hardware.stream import Floats
+from pipehark.trainer.pressure.episodes import Study, measured_stops, touches
+from pipehark.trainer.pressure.folds import Folds
+
+SAFETY = 1.5  # the next operation may err by this much more than the worst one held out
+_NOISE_SPREADS = 4.0
+_ACTIVE_SPREADS = 10.0
+_LEAST_FLUX_SHARE = 0.08  # a front sharper than any in training is blurred by the ticks, and errs by this much
+_MOST_CONSTRAINTS = 500
+
+
+def with_relations(front: PhysicsFront, relations: Sequence[Relation]) -> PhysicsFront:
+    given = iter(relations)
+    origins = (replace(origin, relations=tuple(next(given) for _ in origin.relations)) for origin in front.origins)
+    return replace(front, origins=tuple(origins))
+
+
+def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alarms: float) -> PhysicsFront:
+    """Gaussian noise would pass some bar once in `ticks_between_alarms`; calibration checks that on the real noise."""
+    timing, relations = front.timing, front.relations
+    if not relations:
+        return front
+    spans, scales = timing.spans(), np.array(timing.scales)
+    owners = [index for index, origin in enumerate(front.origins) for _ in origin.relations]
+    contrasts, activities, quiets, owns, residuals = [], [], [], [], []
+    for piece, held_out in folds.replay(front):
+        ledger = Ledger(timing, held_out.relations)
+        ledger.feed(piece.ticks)
+        warm_up = timing.memory if relations[0].driver is not None else 0
+        stops = measured_stops(study, max(piece.lead_in, warm_up + spans[0]), len(piece.ticks))
+        found, reach = ledger.contrasts(stops), spans + warm_up
+        whole, quiet = stops >= reach[:, None], study.quiet(piece.stretch)
+        contrasts.append(found.residuals.astype(np.float32))
+        activities.append(found.activity.astype(np.float32))
+        quiets.append(whole & ~touches(~quiet, stops + piece.offset, spans))
+        foreign = [
+            [one for one in study.episodes if one.plain and one.origin != own] for own in range(len(front.origins))
+        ]
+        owns.append(
+            [whole & ~touches(study.within(piece.stretch, one), stops + piece.offset, reach) for one in foreign]
+        )
+        first = max(piece.lead_in, warm_up, 1)
+        for begin, end in true_runs(quiet[piece.offset + first : piece.offset + len(piece.ticks)]):
+            residuals.append(ledger.residuals(first + begin, first + end))
+    contrast, activity, quiet, own = (np.concatenate(part, axis=-1) for part in (contrasts, activities, quiets, owns))
+    limit = norm.isf(np.minimum(1e-3, scales / (ticks_between_alarms * len(scales) * len(relations))))
+    fitted = []
+    for row, (relation, owner) in enumerate(zip(relations, owners, strict=True)):
+        noise = np.array(
+            [_noise(contrast[row, s, quiet[s]], front.spread[relation.follower, s]) for s in range(len(scales))]
+        )
+        noise = np.maximum(noise, 8 / np.sqrt(scales))
+        shares = np.zeros((len(scales), 3))
+        if relation.driver is not None:
+            for scale, chosen in enumerate(own[owner]):
+                active = chosen & (
+                    activity[row, 1:, scale].max(axis=0) > _ACTIVE_SPREADS * front.spread[relation.driver].max()
+                )
+                error = np.abs(contrast[row, scale, active]) - _NOISE_SPREADS * noise[scale]
+                shares[scale] = SAFETY * _envelope(activity[row, :, scale][:, active].T, error)
+            shares[:, 0] = np.maximum(shares[:, 0], _LEAST_FLUX_SHARE)
+            # A few operations cannot show how the next will differ.
+            count = sum(one.plain and one.origin == owner for one in study.episodes)
+            shares[:, 1:] += relation.gain * 0.5 / max(1, count) ** 1.5
+        steps = np.concatenate([np.zeros(1), *(np.abs(np.diff(part[:, row])) for part in residuals)])
+        covariance = _covariance([part[:, row] for part in residuals], WINDOW_BEATS * timing.beat, noise[0])
+        fitted.append(
+            replace(
+                relation,
+                roughness=max(8.0, float(steps.mean())),
+                bar=limit * noise,
+                shares=shares,
+                covariance=covariance if relation.resolved else relation.covariance,
+            )
+        )
+    return with_relations(front, fitted)
+
+
+def _noise(quiet: Floats, otherwise: float) -> float:
+    return float(np.sqrt(np.mean(np.square(quiet, dtype=np.float64)))) if len(quiet) > 20 else otherwise
+
+
+def _envelope(activity: Floats, error: Floats) -> Floats:
+    """The shares of each activity that cover every error and add least to the bar in a usual operation."""
+    over = np.flatnonzero(error > 0)
+    if not len(over):
+        return np.zeros(activity.shape[1])
+    usual = np.median(activity, axis=0).astype(np.float64) + 1e-9
+    covers = activity[over] / usual / error[over, None]
+    hardest = np.unique([np.argsort(column)[:_MOST_CONSTRAINTS] for column in (*covers.T, covers.sum(axis=1))])
+    return linprog(np.ones(len(usual)), A_ub=-covers[hardest], b_ub=-np.ones(len(hardest))).x / usual
+
+
+def _covariance(quiet: Sequence[Floats], length: int, noise: float) -> np.ndarray:
+    """By lag. Summing whole periodograms keeps it positive definite."""
+    total, count = np.zeros(length), 0
+    for run in quiet:
+        for part in np.array_split(run, max(1, len(run) // (4 * length))):
+            if len(part) >= length:
+                total += correlate(part - part.mean(), part - part.mean())[len(part) - 1 :][:length]
+                count += len(part)
+    covariance = total / max(1, count)
+    # White noise stands in for what so few ticks cannot show.
+    covariance[0] += noise**2 * (0.02 + 2 * length / (length + count))
+    return covariance.astype(np.float32)

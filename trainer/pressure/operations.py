@@ -1,0 +1,78 @@
+"""What the training operations say about sizes, and about how far their fronts can seem to come early."""
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.stats import norm
+
+from pipehark.edge.pressure.early_front import LEADS
+from pipehark.edge.pressure.evidence import STEP_SPREADS, Evidence
+from pipehark.edge.pressure.front import Origin, PhysicsFront
+from pipehark.edge.pressure.steps import SHAPE_BEATS, step_shape
+from pipehark.hardware.stream import Floats
+from pipehark.trainer.pressure.bars import SAFETY, with_relations
+from pipehark.trainer.pressure.episodes import Study
+from pipehark.trainer.pressure.folds import Folds
+
+_FEWEST_SIZES = 8
+_TAIL_SIZES = 10
+_LEAST_FRONT_SHARE = 0.02
+_FRONT_TESTS = 3  # the leads overlap, so they amount to about this many independent tests
+_FRONT_NOISE_SPREADS = 3.5
+
+
+def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alarms: float) -> PhysicsFront:
+    if front.origins[0].sensor is None:
+        return front
+    timing, relations = front.timing, front.relations
+    owners = [index for index, origin in enumerate(front.origins) for _ in origin.relations]
+    sizes = {
+        one: float(np.ptp(study.ticks[one.stretch][one.first : one.stop, front.origins[one.origin].sensor]))
+        for one in study.episodes
+        if one.origin is not None
+    }
+    largest = [max(size for one, size in sizes.items() if one.origin == index) for index in range(len(front.origins))]
+    shares = np.full((len(relations), len(LEADS)), _LEAST_FRONT_SHARE)
+    for piece, held_out in folds.replay(front):
+        evidence = Evidence(held_out)
+        stops = evidence.take(piece.ticks)
+        stops = stops[stops >= max(piece.lead_in, SHAPE_BEATS * timing.beat)]
+        shape = step_shape(evidence.ledger, front, stops)
+        for one in (one for one in sizes if one.stretch == piece.stretch):
+            sensor = front.origins[one.origin or 0].sensor
+            near = (stops + piece.offset >= one.first) & (stops + piece.offset < one.stop + timing.beat)
+            # An operation that pauses looks, for a while, like a smaller one.
+            step = near & shape.settled[sensor] & (np.abs(shape.spreads[sensor]) > STEP_SPREADS)
+            sizes[one] = float(shape.size[sensor, step].min(initial=sizes[one]))
+        own = [
+            study.within(piece.stretch, [one for one in sizes if one.origin == index]) for index in range(len(largest))
+        ]
+        for row, index, found, expected in evidence.front_matches(stops, shape, evidence.usable(stops)):
+            if own[owners[row]][stops[index] + piece.offset - 1]:
+                shares[row] = np.maximum(shares[row], SAFETY * (np.abs(found) - _FRONT_NOISE_SPREADS) / expected)
+    # The chance that one operation may have of raising an alarm, if they go on as often as in training.
+    risk = min(1e-3, sum(map(len, study.ticks)) / (len(sizes) * ticks_between_alarms))
+    front_bar = float(norm.isf(2 * risk / _FRONT_TESTS))  # only the half that fall are tested
+    counts = np.bincount([one.origin or 0 for one in sizes])
+    fitted = [
+        replace(one, front_bar=front_bar, front_shares=row + 1 / counts[owner] ** 1.5) if one.resolved else one
+        for one, row, owner in zip(relations, shares, owners, strict=True)
+    ]
+    origins = [
+        _with_sizes(
+            origin, np.array([size for one, size in sizes.items() if one.origin == index]), largest[index], risk
+        )
+        for index, origin in enumerate(with_relations(front, fitted).origins)
+    ]
+    return replace(front, origins=tuple(origins))
+
+
+def _with_sizes(origin: Origin, sizes: Floats, largest: float, risk: float) -> Origin:
+    """A size far outside the recorded ones is no operation. Where delays show, a relation is the better judge of large ones."""
+    smallest = 0.0
+    if len(sizes) >= _FEWEST_SIZES:
+        # With an exponential tail in log size, the next is this far below the least with probability `risk`.
+        logs = np.log(np.sort(sizes)[: _TAIL_SIZES + 1].clip(1))
+        margin = (logs[-1] - logs[0]) * ((risk * (len(sizes) + 1)) ** (-1 / (len(logs) - 1)) - 1)
+        smallest = float(np.exp(logs[0] - max(margin, np.log(SAFETY))))
+    resolved = any(one.resolved for one in origin.relations)
+    return replace(origin, smallest=smallest, largest=None if resolved else SAFETY * largest)

@@ -1,0 +1,85 @@
+"""From leak-free recordings to a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pipehark.edge.model import Model, Sensor
+from pipehark.edge.selftest import compute_vectors
+from pipehark.errors import InputError
+from pipehark.hardware.files import find_recordings, is_sound_file
+from pipehark.hardware.recording import Recording
+from pipehark.trainer.budget import duration_in_words
+from pipehark.trainer.health import fit_health
+from pipehark.trainer.options import Progress, TrainOptions, silent
+from pipehark.trainer.recordings import read_training_files
+
+UNKNOWN_TRANSIT_S = 8.0  # about ten kilometres
+_NOTES_KEPT = 8
+
+
+def train(paths: Sequence[str | Path], options: TrainOptions | None = None, progress: Progress = silent) -> Model:
+    """Fit a model to leak-free files, or folders of them. What it learned is in the model's `summary`."""
+    options = options or TrainOptions()
+    files = find_recordings(paths)
+    if not files:
+        raise InputError(f"{', '.join(map(str, paths)) or 'train'}: no recordings found")
+    sensor = options.sensor or _sensor_of(files)
+    return train_on(read_training_files(files, options, progress), sensor, options, progress)
+
+
+def train_on(recordings: list[Recording], sensor: Sensor, options: TrainOptions, progress: Progress = silent) -> Model:
+    """Fit a model to recordings in memory, which share their channels, units and rate."""
+    if sensor == "hydrophone":
+        from pipehark.trainer.sound.fit import fit_gate as fit
+    elif options.recipe == "paper":
+        from pipehark.trainer.pressure.paper import fit_paper as fit
+    else:
+        from pipehark.trainer.pressure.fit import fit_physics as fit
+    try:
+        model = seal(fit(recordings, options, progress), recordings)
+    except InputError as error:
+        name = recordings[0].info.name
+        others = f" and {len(recordings) - 1} more" if len(recordings) > 1 else ""
+        raise error if name in str(error) else InputError(f"{name}{others}: {error}") from None
+    return replace(model, summary=(*_data_used(recordings), *model.summary))
+
+
+def seal(model: Model, recordings: Sequence[Recording]) -> Model:
+    """Add the sensor limits and the test vectors, without which the edge refuses a model."""
+    stretches = [samples for recording in recordings for _, samples in recording.stretches if len(samples) > 1]
+    transit_s = getattr(model.front, "transit_s", None)
+    health = fit_health(
+        stretches,
+        sensor=model.sensor,
+        rate_hz=model.rate_hz,
+        transit_s=UNKNOWN_TRANSIT_S if transit_s is None else transit_s,
+    )
+    model = replace(model, health=health)
+    return replace(model, vectors=compute_vectors(model))
+
+
+def _sensor_of(files: Sequence[Path]) -> Sensor:
+    sounds = [file for file in files if is_sound_file(file)]
+    if 0 < len(sounds) < len(files):
+        other = next(file for file in files if file not in sounds)
+        raise InputError(f"{sounds[0]} is sound and {other} is not: train on one kind, or give --sensor")
+    return "hydrophone" if sounds else "pressure"
+
+
+def _data_used(recordings: Sequence[Recording]) -> list[str]:
+    info = recordings[0].info
+    channels = ", ".join(
+        f"{name} ({unit})" if unit else name for name, unit in zip(info.channels, info.units, strict=True)
+    )
+    duration = duration_in_words(sum(recording.duration_s for recording in recordings))
+    files = f"{len(recordings)} recording{'s' * (len(recordings) > 1)}"
+    # Only the file's name: a model travels, and its trainer's folders are nobody else's business.
+    notes = [f"{Path(one.info.name).name}: {note}"[:200] for one in recordings for note in one.notes]
+    more = [f"There were {len(notes) - _NOTES_KEPT} more such notes; `inspect` shows a file's."]
+    return [
+        f"Used {duration} from {files}: {channels} at {info.rate_hz:g} Hz.",
+        *notes[:_NOTES_KEPT],
+        *more * (len(notes) > _NOTES_KEPT),
+    ]
