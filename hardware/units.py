@@ -94,7 +94,7 @@ def _reads_as_unit(text: str, bracket: str) -> bool:
 
 
 def _split_suffix(name: str) -> tuple[str, str | None]:
-    if quantity(name) == "pressure":
+    if name.isalnum() and quantity(name) == "pressure":
         return name, standard_unit(name)
     match = _SUFFIXED.fullmatch(name) if len(name) <= _LONGEST_NAME else None
     # One letter is more often a sensor's tag (`p_a`, `p_s`) than a unit.

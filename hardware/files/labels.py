@@ -53,7 +53,7 @@ def read_labels(path: str | os.PathLike[str]) -> list[LabelledFile]:
 def _key(text: str) -> str:
     """Breaks between words do not count, but `1-2` is not `12`."""
     folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-    return re.sub(r"(?<=[^\W\d_])[\s_–-]+|[\s_]+(?=[^\W\d_])", "", folded) if len(folded) < 200 else folded
+    return re.sub(r"(?<=[^\W\d_])[\s_\u2013-]+|[\s_]+(?=[^\W\d_])", "", folded) if len(folded) < 200 else folded
 
 
 def _merged(cells: list[str]) -> list[str]:

@@ -10,11 +10,12 @@ import numpy as np
 from pipehark.hardware.stream import Floats
 
 _MISSING = re.compile(
-    r"|[-–—?*.]+|#.*|[-+]?(?:nan|inf|infinity|1\.#\w+)|n/?a|n\.a\.|null|none|nil|missing|bad|no data|err|error|ovf",
+    r"|[-\u2013\u2014?*.]+|#.*|[-+]?(?:nan|inf|infinity|1\.#\w+)|n/?a|n\.a\."
+    r"|null|none|nil|missing|bad|no data|err|error|ovf",
     re.IGNORECASE,
 )
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _LONGEST = 64
 # What loggers write for "no reading".
@@ -39,7 +40,7 @@ def is_missing(cell: str) -> bool:
 
 def _tidy(cell: str) -> str:
     if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2013", "-")
     cell = cell.removeprefix("'")
     if cell.endswith("-"):
         return "-" + cell[:-1]

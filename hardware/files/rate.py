@@ -109,7 +109,8 @@ def fit_period(times: Floats, period: float) -> tuple[float, float]:
     for _ in range(2):
         periods = (times - times[0]) / period
         steps = find_steps(periods)
-        run = np.searchsorted(steps.rows, steps.ticks, side="right")
+        # A step back by one is a shared stamp, from a rate just above what the stamps resolve.
+        run = np.searchsorted(steps.rows[np.abs(steps.sizes + 1) > 0.5], steps.ticks, side="right")
         counts = np.maximum(np.bincount(run), 1)
         rows, lag = (each - (np.bincount(run, each) / counts)[run] for each in (steps.ticks, steps.lag))
         if not rows.any() or abs(slope := float(rows @ lag / (rows @ rows))) > 0.5:

@@ -83,7 +83,7 @@ class RowParser:
             filled = np.fromiter(map(bool, lines), bool, len(lines))
             if len(table) != filled.sum():
                 return None
-            self._tally.add_rows("empty rows skipped", numbers[~filled])
+            self._tally.add_rows("rows without values skipped", numbers[~filled])
             numbers = numbers[filled]
         if not self._time_columns and _SUMMARY.match(lines[-1].lstrip('" ')):
             return None
@@ -113,7 +113,7 @@ class RowParser:
 
     def _is_no_data(self, row: Row, number: int) -> bool:
         if not any(row):
-            self._tally.add("empty rows skipped", f"line {number}")
+            self._tally.add("rows without values skipped", f"line {number}")
             return True
         lead = next(filter(None, row))
         comment = lead.startswith("#") and not re.fullmatch(r"#+|#[A-Z/0]+[!?]?", lead)

@@ -24,6 +24,7 @@ class Steps:
     sizes: Floats
     ticks: np.ndarray
     lag: Floats
+    uneven: bool = False
 
 
 def find_steps(periods: Floats) -> Steps:
@@ -47,8 +48,11 @@ def find_steps(periods: Floats) -> Steps:
     least[:REACH] = least[-REACH:] = least[0] + 1.5 * spread  # the median has less to go on near the ends
     rises = np.diff(smooth)
     sizes = np.where((np.abs(rises) > least) & (np.abs(excess) > 0.5), rises, 0.0)
-    if spread > 0.1 and _is_jitter(excess):
-        _add_blurred_steps(sizes, lag, least)
+    jitter = spread > 0.1 and _is_jitter(excess - sizes)
+    if jitter:
+        tamed = np.clip(lag, smooth - 2 * spread, smooth + 2 * spread)
+        _add_blurred_steps(sizes, tamed, least[len(least) // 2])
+        _measure_steps(sizes, tamed, least)
     if coarse:
         # Logging that resumes within a tick shows the rest of its gap at the next one.
         resumed = np.flatnonzero((sizes[:-1] > np.median(np.diff(ticks))) & (sizes[1:] > 0))
@@ -56,7 +60,9 @@ def find_steps(periods: Floats) -> Steps:
         sizes[resumed] += sizes[resumed + 1]
         sizes[resumed + 1] = 0
     found = np.flatnonzero(sizes)
-    return Steps(ticks[found + 1], sizes[found], ticks, smooth)
+    off_grid = (np.abs(excess) > 0.5) & (np.abs(excess - np.round(excess)) > 0.1)
+    uneven = (not jitter and off_grid.sum() > 3 + 0.1 * len(excess)) or len(found) > 3 + 0.3 * len(intervals)
+    return Steps(ticks[found + 1], sizes[found], ticks, smooth, bool(uneven))
 
 
 def _running_median(lag: Floats, moves: np.ndarray) -> Floats:
@@ -71,25 +77,32 @@ def _running_median(lag: Floats, moves: np.ndarray) -> Floats:
 
 def _is_jitter(excess: Floats) -> bool:
     """Jitter pays back a long interval with a short one. A loop that sleeps for uneven times does not."""
-    bound = np.percentile(np.abs(excess), 95)
-    moves = np.clip(excess, -bound, bound)
-    moves -= moves.mean()
-    return bool(moves[1:] @ moves[:-1] < -0.2 * (moves @ moves))
+    bound = np.percentile(np.abs(excess), 99)
+    moves = np.clip(excess, -bound - 1, bound + 1)
+    reach = max(1, min(REACH, len(moves) // 4))
+    lag = np.cumsum(moves)
+    wander = lag[reach:] - lag[:-reach]
+    # Unrelated moves would add up to two thirds of sqrt(reach) times their own spread.
+    return bool(len(wander) and np.median(np.abs(wander - np.median(wander))) < 0.35 * np.sqrt(reach) * moves.std())
 
 
-def _add_blurred_steps(sizes: Floats, lag: Floats, least: Floats) -> None:
-    """Jitter blurs a small step over many ticks, so compare the levels well before and well after each."""
-    rest = lag - np.concatenate([[0], np.cumsum(sizes)])
-    if len(rest) <= 4 * REACH + 2:
+def _add_blurred_steps(sizes: Floats, lag: Floats, least: float) -> None:
+    """Jitter hides a small step from the median, so compare the mean lag before and after each tick."""
+    width = 2 * REACH
+    if len(lag) <= 3 * width:
         return
-    level = _running_median(rest, np.ones(len(sizes), bool))
-    change = level[3 * REACH + 1 : -REACH] - level[REACH : -3 * REACH - 1]
+    sums = np.cumsum(np.concatenate([[0], lag - lag[0] - np.concatenate([[0], np.cumsum(sizes)])]))
+    change = (sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width]) / width
     change -= np.median(change)
-    for start, stop in true_runs(change > 0.1 + least[len(least) // 2]):
-        if stop - start < REACH // 2:
-            continue
-        around = slice(start + 2 * REACH - REACH // 2, stop + 2 * REACH + REACH // 2)
-        # The step is where the lag, summed about its mean, turns from falling to rising.
-        turn = np.argmin(np.cumsum(rest[around] - rest[around].mean()))
-        at = np.argmax(sizes[around]) if sizes[around].max() > 0 else turn
-        sizes[around.start + at] += np.percentile(change[start:stop], 75)
+    for start, stop in true_runs(change > 0.6 * least):
+        peak = start + int(change[start:stop].argmax())
+        if change[peak] > 1.2 * least and not sizes[peak + width - REACH : peak + width + REACH].any():
+            sizes[peak + width - 1] = change[peak]
+
+
+def _measure_steps(sizes: Floats, lag: Floats, least: Floats) -> None:
+    """Size each step by the mean lag on its two sides, and drop those that then come to nothing."""
+    edges = [0, *(np.flatnonzero(sizes) + 1), len(lag)]
+    for before, at, after in zip(edges, edges[1:], edges[2:], strict=False):
+        size = lag[at : min(after, at + 2 * REACH)].mean() - lag[max(before, at - 2 * REACH) : at].mean()
+        sizes[at - 1] = size if abs(size) > least[at - 1] else 0

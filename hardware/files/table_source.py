@@ -125,9 +125,7 @@ class TableSource(Source):
         return rate_hz
 
     def _refuse_uneven(self, times_s: np.ndarray, rate_hz: float) -> None:
-        sizes = find_steps((times_s - times_s[0]) * rate_hz).sizes
-        off_grid = np.count_nonzero((np.abs(sizes - np.round(sizes)) > 0.1) | (sizes < 0))
-        if off_grid > 3 + 0.03 * len(times_s) or len(sizes) > 3 + 0.3 * len(times_s):
+        if find_steps((times_s - times_s[0]) * rate_hz).uneven:
             low, high = np.percentile(np.diff(times_s), [5, 95])
             raise InputError(
                 f"{self._table.name}: uneven sampling: rows are from {low:.3g} to {high:.3g} s apart; "

@@ -14,7 +14,7 @@ _CORRECTION_S = 2.0  # a clock set back by less than this was corrected; by more
 _LONGEST_S = 100 * 365 * 86_400.0
 _MAX_WAITING_ROWS = 1 << 17
 _REMEMBERED_ROWS = 1 << 14
-_RATE_CHANGE = 0.15
+_RATE_CHANGE = 0.07
 
 
 def shares_stamps(rows: Rows) -> bool:
@@ -47,7 +47,6 @@ class Timeline:
         self._table, self._tally, self._rate_hz = table, table.tally, rate_hz
         self._coarse = shares_stamps(head)
         intervals = np.diff(head.times if self._coarse else head.times[~find_repeats(head)])
-        self._usual_s = float(np.median(intervals)) if len(intervals) else 1 / rate_hz
         moves = intervals[intervals >= 0.5 / rate_hz]
         self._tick_s = max(1 / rate_hz, float(np.median(moves)) if len(moves) else 0)
         self._margin = int(min(4 * REACH * self._tick_s * rate_hz, _MAX_WAITING_ROWS))
@@ -129,15 +128,14 @@ class Timeline:
         off = np.abs(pace - 1) > _RATE_CHANGE
         if not (off[1:] & off[:-1]).any():
             return
-        if self._usual_s * self._rate_hz < 0.5:
-            off &= (pace < 1) & (intervals.min(axis=1) > -self._tick_s)
+        if self._tick_s * self._rate_hz > 1.9:
+            off &= (pace < 1 - 2 * _RATE_CHANGE) & (intervals.min(axis=1) > -self._tick_s)
         else:
-            # A gap leaves the median alone, and rows that catch up after a stall all but share a time.
-            usual = np.median(intervals, axis=1) / self._usual_s
-            off &= np.where(pace > 1, usual > 1 + _RATE_CHANGE, (usual < 1 - _RATE_CHANGE) & (usual > 0.04))
-            off &= (
-                np.abs(np.log(np.maximum(usual, 1e-9) * self._usual_s * self._rate_hz / np.maximum(pace, 1e-9))) < 0.3
-            )
+            # A gap leaves the quartiles alone, and rows that catch up after a stall all but share a time.
+            low, high = np.percentile(intervals, [25, 75], axis=1) * self._rate_hz
+            allowed = _RATE_CHANGE + (high - low) / 2
+            off &= (np.abs(pace - 1) > allowed) & (low - allowed < pace) & (pace < high + allowed)
+            off &= (np.abs((low + high) / 2 - 1) > allowed) & (high > 0.04)
         if len(lasting := np.flatnonzero(off[1:] & off[:-1])):
             raise InputError(
                 f"{self._table.name}: uneven sampling: near line {rows.numbers[lasting[0] * size]} the rate is "
