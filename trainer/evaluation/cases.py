@@ -1,0 +1,79 @@
+"""The recordings to evaluate on, and what is known to be in them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from pipehark.edge.classifier import NO_LEAK
+from pipehark.errors import InputError
+from pipehark.hardware.files import find_recordings
+from pipehark.hardware.files.labels import read_labels
+from pipehark.hardware.files.tables import read_columns
+
+
+@dataclass(frozen=True)
+class KnownLeak:
+    """Times run from the recording's start. Leaks of one `size`, which is any text, are counted together."""
+
+    onset_s: float
+    end_s: float = math.inf
+    position_m: float | None = None
+    size: str = "leak"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A recording, which is leak-free outside its `leaks`."""
+
+    path: Path
+    leaks: tuple[KnownLeak, ...] = ()
+    label: str | None = None
+
+
+def gather_cases(paths: Sequence[str | Path], *, leaks: Path | None, labels: Path | None) -> list[Case]:
+    """Each recording once, however often it is named. The two tables add their files to `paths`."""
+    tables = {table.resolve() for table in (leaks, labels) if table}
+    cases = {path.resolve(): Case(path) for path in (find_recordings(paths) if paths else ())}
+    for path, label, _ in read_labels(labels) if labels else ():
+        cases[path.resolve()] = Case(path, () if label == NO_LEAK else (KnownLeak(0.0, size=label),), label)
+    for key, case in (_read_leaks(leaks) if leaks else {}).items():
+        cases[key] = replace(cases.pop(key, case), leaks=case.leaks)  # last, so that sizes keep the table's order
+    return [case for key, case in cases.items() if key not in tables]
+
+
+def _read_leaks(table: Path) -> dict[Path, Case]:
+    columns = read_columns(table)
+    if missing := [name for name in ("file", "onset_s") if name not in columns]:
+        raise InputError(f"{table}: no column {missing[0]}; the columns are file,onset_s[,end_s,position_m,size]")
+    cases: dict[Path, Case] = {}
+    for cells in zip(*columns.values(), strict=True):
+        row = dict(zip(columns, cells, strict=True))
+        path = table.parent / row["file"]
+        if not path.is_file():
+            raise InputError(f"{table}: {row['file']!r} is not a file; paths are relative to this table")
+        onset_s, end_s, position_m = (_number(table, row, name) for name in ("onset_s", "end_s", "position_m"))
+        if onset_s is None or onset_s < 0 or (end_s is not None and end_s <= onset_s):
+            raise InputError(f"{table}: the leak in {row['file']} needs an onset_s of 0 or more, before any end_s")
+        case = cases.get(path.resolve(), Case(path))
+        leak = KnownLeak(onset_s, end_s or math.inf, position_m, row.get("size") or KnownLeak.size)
+        leaks = sorted((*case.leaks, leak), key=lambda one: one.onset_s)
+        if any(first.end_s > second.onset_s for first, second in pairwise(leaks)):
+            raise InputError(f"{table}: the leaks in {row['file']} overlap; give the earlier one an end_s")
+        cases[path.resolve()] = replace(case, leaks=tuple(leaks))
+    if not cases:
+        raise InputError(f"{table}: lists no leak")
+    return cases
+
+
+def _number(table: Path, row: dict[str, str], name: str) -> float | None:
+    if not row.get(name):
+        return None
+    try:
+        value = float(row[name])
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{table}: {name} of {row['file']} is {row[name]!r}, which is not a number such as 12.5")
+    return value

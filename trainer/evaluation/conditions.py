@@ -1,0 +1,87 @@
+"""The ways in which each recording is replayed: as it is, at other thresholds, and spoiled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipehark.edge.model import Model
+from pipehark.errors import ModelError
+from pipehark.hardware.recording import true_runs
+from pipehark.hardware.stream import Block, Floats
+from pipehark.trainer.simulation.pipe_noise import SensorNoise, Sensors
+
+THRESHOLD_FACTORS = (0.4, 0.6, 0.8, 1.5, 2.5)
+_MOST_SENSORS_OUT = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Condition:
+    """One way to replay. A gap loses a hundredth of the time."""
+
+    name: str
+    threshold_factor: float = 1.0
+    noise: SensorNoise | None = None
+    gain: float = 1.0
+    gap_every_s: float | None = None
+    sensor_out: int | None = None
+
+
+AS_RECORDED = Condition(name="As recorded")
+
+
+def sensor_noise(model: Model) -> Floats:
+    """Each channel's noise in training. Disturbances and injected leaks are sized by it, so no unit is built in."""
+    if model.health is None:
+        raise ModelError("the model has no sensor limits")
+    return np.asarray(model.health.noise, dtype=np.float64)
+
+
+def conditions_for(model: Model) -> list[Condition]:
+    """As recorded comes first."""
+    noise = sensor_noise(model)
+    spikes = SensorNoise(white=0, spike=24 * noise, spikes_per_minute=2)
+    if model.sensor == "pressure":
+        spoiled = [
+            Condition(name="Noise doubled", noise=SensorNoise(white=np.sqrt(3) * noise)),
+            Condition(name="Each sensor drifts by a fifth of its noise", noise=SensorNoise(white=0, drift=noise / 5)),
+        ]
+    else:
+        spoiled = [
+            Condition(name="White noise added, 20 dB below the hiss", noise=SensorNoise(white=noise / 10)),
+            Condition(name="Gain has drifted up by 2 dB", gain=10 ** (2 / 20)),
+        ]
+    gap_every_s = max(100.0 if model.sensor == "pressure" else 20.0, 200 / model.rate_hz)
+    others = model.channels[:_MOST_SENSORS_OUT] if len(model.channels) > 1 else ()
+    return [
+        AS_RECORDED,
+        *(Condition(name=f"Threshold times {factor:g}", threshold_factor=factor) for factor in THRESHOLD_FACTORS),
+        *spoiled,
+        Condition(name="Two spikes a minute, up to 24 times the noise", noise=spikes),
+        Condition(name=f"{gap_every_s / 100:g} s lost in every {gap_every_s:g} s", gap_every_s=gap_every_s),
+        *(Condition(name=f"Sensor {name} out", sensor_out=index) for index, name in enumerate(others)),
+    ]
+
+
+class Spoiler:
+    """Applies a condition to one stream."""
+
+    def __init__(self, condition: Condition, model: Model, rng: np.random.Generator) -> None:
+        self._condition = condition
+        self._period = round((condition.gap_every_s or 0) * model.rate_hz)
+        self._first_gap = int(rng.integers(self._period + 1))
+        noise = condition.noise
+        self._sensors = noise and Sensors(noise, channels=len(model.channels), rate_hz=model.rate_hz, rng=rng)
+
+    def spoil(self, block: Block) -> list[Block]:
+        """What the detector gets in this block's place."""
+        condition, samples = self._condition, block.samples
+        if self._sensors:
+            samples = self._sensors.read(samples)
+        if condition.gain != 1:
+            samples = samples * condition.gain
+        if condition.sensor_out is not None:
+            samples = np.where(np.arange(samples.shape[1]) == condition.sensor_out, np.nan, samples)
+        if not self._period:
+            return [Block(samples, block.start, block.faults, block.problem)]
+        kept = (np.arange(block.start, block.stop) - self._first_gap) % self._period >= self._period // 100
+        return [Block(samples[a:b], block.start + a, block.faults, block.problem) for a, b in true_runs(kept)]

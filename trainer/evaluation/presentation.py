@@ -1,0 +1,128 @@
+"""An evaluation for people: four headlines, and the page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipehark.trainer.budget import duration_in_words
+from pipehark.trainer.evaluation.evaluate import Evaluation
+from pipehark.trainer.evaluation.intervals import Estimate
+from pipehark.trainer.evaluation.page import render
+from pipehark.trainer.evaluation.plots import plot_modes, plot_trace, plot_tradeoff
+from pipehark.trainer.evaluation.replay import Replay
+from pipehark.trainer.evaluation.report import Report
+
+_TRACES_OF_A_KIND = 3
+
+
+def headlines(report: Report) -> dict[str, tuple[str, str]]:
+    """For each heading, the main figure and what qualifies it."""
+    found, calm = report.sensitivity.overall, report.reliability.as_recorded
+    said = dict.fromkeys(("Sensitivity", "Reliability", "Accuracy", "Robustness"), ("Not measured", ""))
+    if found.leaks:
+        kind = "injected leak" if report.sensitivity.injected else "leak"
+        delay = f"; median delay {number(found.median_delay_s.value)} s" if found.median_delay_s else ""
+        said["Sensitivity"] = (
+            f"{found.found} of {_count(found.leaks, kind)} found",
+            with_interval(found.share, "%") + delay,
+        )
+    if calm.watched_s or calm.false_alarms:
+        said["Reliability"] = (
+            f"{_count(calm.false_alarms, 'false alarm')} in {duration_in_words(calm.watched_s)}",
+            f"{with_interval(calm.false_alarms_per_day)} a day",
+        )
+    tables = [report.accuracy.labelled_files, report.accuracy.cross_validation]
+    if any(file.trained_on for file in report.files):
+        tables.reverse()
+    if error := report.accuracy.median_position_error_m:
+        said["Accuracy"] = f"Median position error {number(error.value)} m", f"of {_count(error.count, 'leak')} placed"
+    elif table := next(filter(None, tables), None):
+        basis = f"cross-validated by {table.split}" if table.split else "on the labelled files"
+        said["Accuracy"] = f"Balanced accuracy {table.balanced_accuracy:.0%}", basis
+    if calm.windows:
+        seeing = [trial for trial in report.robustness if trial.windows]
+        blind = len(report.robustness) - len(seeing)
+        said["Robustness"] = (
+            f"At worst {_count(max(trial.false_alarms for trial in seeing), 'false alarm')}"
+            + (f", and {min(trial.detection.found for trial in seeing)} found" if found.leaks else ""),
+            f"under {_count(len(seeing), 'condition')}" + (f"; blind under {blind} more" if blind else ""),
+        )
+    return said
+
+
+def report_page(evaluation: Evaluation, model_name: str) -> bytes:
+    """The whole report as one HTML file."""
+    model, report = evaluation.model, evaluation.report
+    replays = [one for result in evaluation.results for one in (result.recorded, *result.injected)]
+    swept = report.reliability.by_threshold
+    comparable = all(trial.detection.share and trial.false_alarms_per_day for trial in swept)
+    return render(
+        Path(__file__).with_name("report.html.jinja"),
+        name=model_name,
+        model=model,
+        report=report,
+        headlines=headlines(report),
+        tradeoff=plot_tradeoff(swept, model.threshold) if comparable else None,
+        modes=plot_modes(model.novelty, model.threshold, replays) if model.novelty else None,
+        traces=[(title, one.name, plot_trace(model, one)) for title, one in _worth_a_look(evaluation)],
+        duration=duration_in_words,
+        number=number,
+        figure=_figure,
+        interval=_interval,
+    )
+
+
+def number(value: float) -> str:
+    """Two significant digits, or a whole number."""
+    return f"{value:,.0f}" if value >= 10 else np.format_float_positional(value, 2, fractional=False, trim="-")
+
+
+def with_interval(estimate: Estimate | None, unit: str = "") -> str:
+    """Such as "95% (83 to 99%)"."""
+    return f"{_figure(estimate.value, unit)} {_interval(estimate, unit)}".strip() if estimate else "not known"
+
+
+def _figure(value: float, unit: str) -> str:
+    if unit != "%":
+        return f"{number(value)} {unit}".strip()
+    # Rounding must not turn a miss into a perfect score.
+    return f"{min(value, 0.999):.1%}" if 0.99 < value < 1 else f"{value:.0%}"
+
+
+def _interval(estimate: Estimate, unit: str) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"({_figure(estimate.low, unit).removesuffix(unit).strip()} to {_figure(estimate.high, unit)})"
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _worth_a_look(evaluation: Evaluation) -> list[tuple[str, Replay]]:
+    """A few traces of each outcome, the bad ones first."""
+    kinds: dict[str, list[Replay]] = {}
+    for result in evaluation.results:
+        for one in (result.recorded, *result.injected):
+            if one.spans:
+                kinds.setdefault(_outcome_in_words(one), []).append(one)
+    chosen = []
+    for kind in ("False alarm", "Missed leak", "Sensor fault", "Leak found", "Quiet"):
+        for one in _varied(kinds.get(kind, []))[: 1 if kind == "Quiet" else _TRACES_OF_A_KIND]:
+            injected = "injected, " * evaluation.report.sensitivity.injected
+            chosen.append((f"{kind} ({injected}{one.leaks[0].size})" if one.leaks else kind, one))
+    return chosen
+
+
+def _varied(replays: Sequence[Replay]) -> list[Replay]:
+    return list({one.leaks[0].size if one.leaks else one.name: one for one in replays}.values())
+
+
+def _outcome_in_words(replay: Replay) -> str:
+    outcome = replay.outcomes[0]
+    if outcome.false_alarms_s:
+        return "False alarm"
+    if any(finding.delay_s is None for finding in outcome.findings):
+        return "Missed leak"
+    return "Sensor fault" if outcome.sensor_faults else "Leak found" if outcome.findings else "Quiet"
