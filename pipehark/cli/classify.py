@@ -3,6 +3,7 @@
 import argparse
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 from pipehark.cli import options, say
 from pipehark.errors import InputError, ModelError
@@ -17,9 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pathlib import Path
-
     from pipehark.edge.model_file import load_model
+    from pipehark.edge.runtime.wording import printable
     from pipehark.edge.sound.labelling import classify_file
     from pipehark.hardware.files import find_recordings
 
@@ -35,12 +35,12 @@ def run(args: argparse.Namespace) -> int:
             status = 2
             continue
         for note in found.notes:
-            say(f"{path}: {note}")
+            say(printable(f"{path}: {note}"))
         if args.json:
             record = {"source": found.source, "label": found.label, "confidence": found.confidence}
             print(json.dumps(record | ({"windows": list(map(asdict, found.windows))} if args.windows else {})))
         else:
-            print(f"{found.source}: {found.label} (confidence {found.confidence:.2f})")
+            print(printable(f"{found.source}: {found.label} (confidence {found.confidence:.2f})"))
             for window in found.windows:
-                print(f"{window.time_s:10.3f} s  {window.label} ({window.confidence:.2f})")
+                print(printable(f"{window.time_s:10.3f} s  {window.label} ({window.confidence:.2f})"))
     return status

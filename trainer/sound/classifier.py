@@ -11,15 +11,15 @@ from pipehark.trainer.options import Progress
 from pipehark.trainer.sound.folds import Windows, held_out, units
 from pipehark.trainer.sound.recipes import SEARCHES
 
-# How far beyond the training range another logger on another pipe may lie, in each feature's unit. None of these
-# features depends on the gain. A tone has too little entropy, plain noise too little contrast, clicks too much spread.
+# How far below and above the training range another logger on another pipe may lie, in each feature's unit.
+# None depends on the gain. Tones are steadier than any noise, plain noise lacks contrast, and clicks are too peaked.
 LEEWAY = {
-    **dict.fromkeys(families.OUTLINE, 15.0),
-    "spectral_entropy": 1.0,
-    "contrast": 0.6,
-    "roughness": 0.6,
-    "spread_all": 0.9,
-    "raw_kurtosis": 1.2,
+    **dict.fromkeys(families.OUTLINE, (18.0, 18.0)),
+    "spectral_entropy": (1.0, 1.0),
+    "contrast": (0.35, 0.6),
+    "roughness": (0.65, 0.65),
+    "spread_all": (0.8, 1.6),
+    "raw_kurtosis": (0.4, 1.2),
 }
 
 
@@ -31,7 +31,8 @@ def fit_classifier(windows: Windows, labels: tuple[str, ...], recipe: Recipe) ->
     names = tuple(name for name in windows.names if name in slopes or name in LEEWAY)
     rows = windows.columns(names)
     ranges = np.array([np.quantile(rows[windows.label == code], (0.01, 0.99), axis=0) for code in range(len(labels))])
-    low, high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+    below, above = np.array([LEEWAY.get(name, (0, 0)) for name in names]).T
+    low, high = ranges[:, 0].min(axis=0) - below, ranges[:, 1].max(axis=0) + above
     centre = (low + high) / 2
     projection = np.array([slopes.get(name, 0 * fitted.projection[0]) for name in names])
     width = np.sqrt(fitted.lssvm.sigma2)
@@ -39,7 +40,7 @@ def fit_classifier(windows: Windows, labels: tuple[str, ...], recipe: Recipe) ->
         feature_names=names,
         labels=labels,
         centre=centre,
-        inverse_reach=(1 / ((high - low) / 2 + [LEEWAY.get(name, np.inf) for name in names])).astype(np.float32),
+        inverse_reach=(2 / np.where(below > 0, high - low, np.inf)).astype(np.float32),
         projection=(projection / width).astype(np.float32),
         supports=((fitted.lssvm.supports_ - centre @ projection) / width).astype(np.float32),
         weights=fitted.lssvm.dual_coef_.astype(np.float32),

@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pipehark.hardware.stream import Floats
@@ -14,12 +15,14 @@ class Discriminant(TransformerMixin, BaseEstimator):
     shrinkage: 0 trusts the correlations between features; 1 ignores them, as a few sites call for.
     share: use only the features whose effect is at least this share of the largest, as the paper's selection does.
     extra: also keep this many principal directions, for classes that no straight boundary parts.
+    wander: by feature, the least spread that a class will have in the field, even if the training windows lack it.
     """
 
-    def __init__(self, shrinkage: float = 0.5, share: float = 0.0, extra: int = 0) -> None:
+    def __init__(self, shrinkage: float = 0.5, share: float = 0.0, extra: int = 0, wander: ArrayLike = 0.0) -> None:
         self.shrinkage = shrinkage
         self.share = share
         self.extra = extra
+        self.wander = wander
 
     def fit(self, X: Floats, y: np.ndarray, sample_weight: Floats | None = None) -> Self:
         weight = np.ones(len(X)) if sample_weight is None else sample_weight
@@ -27,6 +30,8 @@ class Discriminant(TransformerMixin, BaseEstimator):
         members = (y == np.unique(y)[:, None]) * weight
         means = members @ X / members.sum(axis=1, keepdims=True)
         within = (X - means[np.unique(y, return_inverse=True)[1]]) * np.sqrt(weight)[:, None]
+        lacking = np.maximum(np.square(self.wander) - (within**2).sum(axis=0), 0)
+        within = np.vstack([within, np.diag(np.sqrt(lacking))[lacking > 0]])
         between = (means - weight @ X) * np.sqrt(members.sum(axis=1, keepdims=True))
         spread = np.sqrt((within**2).sum(axis=0) + 1e-4 * (between**2).sum(axis=0))
         spread[spread <= 1e-12 * np.abs(X).max(axis=0)] = np.inf  # a constant

@@ -17,6 +17,7 @@ from pipehark.errors import InputError
 from pipehark.hardware.files.labels import LabelledFile, read_labels
 from pipehark.hardware.recording import Recording
 from pipehark.hardware.stream import Block, Floats, StreamInfo
+from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.options import Progress, TrainOptions, silent
 from pipehark.trainer.sound.classifier import LEEWAY, cross_validate, fit_classifier
 from pipehark.trainer.sound.examples import Reader, gather, read_examples
@@ -75,10 +76,13 @@ def train_labelled(labels_path: str | Path, options: TrainOptions, progress: Pro
     progress("Fitting the classifier")
     classifier = fit_classifier(windows, labels, options.recipe)
     notes += _describe(classifier, validation, len(windows.label), front.window_samples / info.rate_hz)
-    figures = {"cross_validation": validation} if validation else {}
+    excerpts = [one.excerpt for one in examples if one.passages]
+    figures: dict[str, Any] = {"trained_on": fingerprints(excerpt.stretches[0][1] for excerpt in excerpts)}
+    if validation:
+        figures["cross_validation"] = validation
     model = replace(_bare(info, front, options, notes), classifier=classifier, figures=figures)
     model = _choose_alarm(model, files, reader, options, progress)
-    return seal(model, [one.excerpt for one in examples if one.passages])
+    return seal(model, excerpts)
 
 
 def _check_labels(files: Sequence[LabelledFile], name: str | Path) -> tuple[str, ...]:

@@ -22,8 +22,11 @@ CANDIDATES: dict[Recipe, tuple[str, ...]] = {
     "default": _CHARACTER + families.COARSE + families.FINE + _LOUDNESS + families.OFFSET,
     "paper": tuple(families.PAPER),
 }
+# A rig is steadier than a pipe: a knock, or a logger moving past the leak, must not change the label.
+_WANDER = {**dict.fromkeys(families.SPREAD, 0.3), "raw_kurtosis": 0.1}
 _SHARPNESSES = np.geomspace(0.5, 16, 16)
 _SUPPORT_BYTES = 16_000
+_GOOD_ENOUGH = 0.02  # share of files mislabelled
 
 
 class Fitted(NamedTuple):
@@ -50,7 +53,9 @@ class DefaultDesign:
 
     def fit(self, windows: Windows) -> Fitted:
         rows, weight = windows.columns(self.names), windows.weights()
-        projection = Discriminant(self.shrinkage, self.share, self.extra).fit(rows, windows.label, weight).projection_
+        wander = [_WANDER.get(name, 0.0) for name in self.names]
+        discriminant = Discriminant(self.shrinkage, self.share, self.extra, wander)
+        projection = discriminant.fit(rows, windows.label, weight).projection_
         dimensions, classes = projection.shape[1], windows.label.max() + 1
         supports = min(16 + 8 * (dimensions + self.extra), _SUPPORT_BYTES // (4 * (dimensions + classes)))
         lssvm = LSSVM(self.c, 2 * self.width**2 * np.sqrt(dimensions), max(supports, classes))
@@ -76,15 +81,17 @@ Design = DefaultDesign | PaperDesign
 
 
 class Trial(NamedTuple):
-    """A design's held-out Brier loss at its best sharpness. `losses` holds each unit's part, and sums to it."""
+    """A design's held-out Brier loss at its best sharpness, as each unit's part: by window, and after a file's vote."""
 
     design: Design
     losses: Floats
+    voted_losses: Floats
+    mislabelled: float
     sharpness: float
 
 
 def search_default(windows: Windows) -> Trial:
-    """Prefer what survives a change of logger: loudness must earn its place, and an offset must do so clearly."""
+    """Prefer what survives a change of logger: loudness only if the rest falls short, an offset only if it is clear."""
     attempt = _attempts(windows)
 
     def best_with(more: tuple[str, ...]) -> Trial:
@@ -93,9 +100,11 @@ def search_default(windows: Windows) -> Trial:
         designs = few + [DefaultDesign(_CHARACTER + more + shape, shrinkage) for shape, shrinkage in many]
         return _first_unbeaten(map(attempt, designs), errors=1.0)
 
-    best = _first_unbeaten([best_with(()), best_with(_LOUDNESS)], errors=0.5, margin=0.02)
-    if best.losses.sum() > 0.04:
-        best = _first_unbeaten([best, best_with(_LOUDNESS + families.OFFSET)], errors=3.0, margin=0.04)
+    best = best_with(())
+    for more, errors, margin in ((_LOUDNESS, 0.0, 0.02), (_LOUDNESS + families.OFFSET, 3.0, 0.04)):
+        if best.mislabelled > _GOOD_ENOUGH:
+            rival = best_with(more)
+            best = rival if _wins(best.voted_losses - rival.voted_losses, errors, margin) else best
     design = best.design
     assert isinstance(design, DefaultDesign)
     tuned = [
@@ -119,29 +128,39 @@ SEARCHES: dict[Recipe, Callable[[Windows], Trial]] = {"default": search_default,
 def _attempts(windows: Windows) -> Callable[[Design], Trial]:
     masks = list(held_out(windows))
     if not masks:
-        return lambda design: Trial(design, np.zeros(1), float(np.median(_SHARPNESSES)))
+        return lambda design: Trial(design, np.zeros(1), np.zeros(1), 0.0, float(np.median(_SHARPNESSES)))
     folds = [(windows.take(~held), windows.take(held)) for held in masks]
     order = np.concatenate([np.flatnonzero(held) for held in masks])
     unit = np.unique(units(windows)[0][order], return_inverse=True)[1]
+    voter = np.unique(unit * (windows.file.max() + 1) + windows.file[order], return_inverse=True)[1]
     weight, truth = windows.weights()[order], np.eye(windows.label.max() + 1)[windows.label[order]]
 
     def attempt(design: Design) -> Trial:
         scores = np.vstack([design.fit(seen).scores(unseen) for seen, unseen in folds])
-        errors = ((softmax(_SHARPNESSES[:, None, None] * scores) - truth) ** 2).sum(axis=2) * weight / weight.sum()
+        shares = softmax(_SHARPNESSES[:, None, None] * scores)
+        errors = ((shares - truth) ** 2).sum(axis=2) * weight / weight.sum()
         best = errors.sum(axis=1).argmin()
-        return Trial(design, np.bincount(unit, errors[best]), float(_SHARPNESSES[best]))
+        votes = np.column_stack([np.bincount(voter, share) / np.bincount(voter) for share in shares[best].T])[voter]
+        voted = ((votes - truth) ** 2).sum(axis=1) * weight / weight.sum()
+        wrong = np.average(votes.argmax(axis=1) != truth.argmax(axis=1), weights=weight)
+        return Trial(
+            design, np.bincount(unit, errors[best]), np.bincount(unit, voted), wrong, float(_SHARPNESSES[best])
+        )
 
     return attempt
 
 
-def _first_unbeaten(trials: Iterable[Trial], *, errors: float, margin: float = 0.002) -> Trial:
-    """Trials come simplest first. A later one must win by `margin`, and by so many standard errors across units."""
+def _first_unbeaten(trials: Iterable[Trial], *, errors: float) -> Trial:
+    """Trials come simplest first. A later one must win by so many standard errors across units."""
     best, *rivals = trials
     for rival in rivals:
-        gains = best.losses - rival.losses
-        if gains.sum() > max(margin, errors * gains.std() * np.sqrt(len(gains))):
+        if _wins(best.losses - rival.losses, errors, 0.002):
             best = rival
     return best
+
+
+def _wins(gains: Floats, errors: float, margin: float) -> bool:
+    return gains.sum() > max(margin, errors * gains.std() * np.sqrt(len(gains)))
 
 
 def depends_on(names: Sequence[str]) -> list[str]:

@@ -1,0 +1,84 @@
+"""Where along the pipe the logger was at each time of a run."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipehark.errors import InputError
+from pipehark.hardware.files.tables import read_columns
+from pipehark.hardware.stream import Floats
+from pipehark.hardware.units import conversion, quantity, quote_names, standard_unit
+
+_HEADINGS = {"s": r"t\b|time|elapsed|sec", "m": r"dist|odo|pos|chainage|met(re|er)|x\b"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """Straight lines between known points; before the first and after the last, their mean speed."""
+
+    time_s: Floats
+    distance_m: Floats
+    name: str | None = None
+
+    def at(self, time_s: Floats | float) -> Floats:
+        speed_m_s = (self.distance_m[-1] - self.distance_m[0]) / (self.time_s[-1] - self.time_s[0])
+        beyond_s = time_s - np.clip(time_s, self.time_s[0], self.time_s[-1])
+        return np.interp(time_s, self.time_s, self.distance_m) + speed_m_s * beyond_s
+
+    def check_covers(self, duration_s: float) -> list[str]:
+        """Refuse a table that is about some other time; say where a distance is only an estimate."""
+        first_s, last_s = self.time_s[[0, -1]]
+        if self.name is None:
+            return []
+        spans = f"{self.name}: its times run from {first_s:g} to {last_s:g} s, and the run lasts {duration_s:g} s"
+        if first_s >= duration_s or last_s <= 0:
+            raise InputError(f"{spans}; count them from the start of the recording")
+        return [f"{spans}; outside them the mean speed is assumed"] * bool(first_s > 2 or last_s < duration_s - 2)
+
+
+def constant_speed(speed_m_s: float) -> Route:
+    return Route(np.array([0.0, 1.0]), np.array([0.0, speed_m_s]))
+
+
+def read_route(path: str | Path) -> Route:
+    """An odometer's log or a list of markers: `time_s,distance_m`. The headings may name other units."""
+    table = read_columns(path)
+    time_s, distance_m = (_column(table, unit, path) for unit in _HEADINGS)
+    points = np.unique(np.column_stack([time_s, distance_m]), axis=0)
+    # A clock coarser than the odometer repeats itself.
+    time_s, which = np.unique(points[:, 0], return_inverse=True)
+    if len(time_s) < 2:
+        raise InputError(f"{path}: it takes two different times, each with its distance, to place a leak")
+    return Route(time_s, np.bincount(which, points[:, 1]) / np.bincount(which), str(path))
+
+
+def _column(table: dict[str, list[str]], unit: str, path: str | Path) -> Floats:
+    words = {name: re.findall(r"[^\W_]+", name.casefold()) or [""] for name in table}
+    named = [name for name in table if re.match(_HEADINGS[unit], " ".join(words[name]))]
+    if len(named) != 1:
+        raise InputError(f"{path}: it needs one column time_s and one distance_m, and has {quote_names(list(table))}")
+    name = named[0]
+    stated = standard_unit(words[name][-1]) or ""
+    if quantity(stated) is None and (len(words[name]) == 1 or re.match(_HEADINGS[unit], stated)):
+        stated = unit
+    scale = conversion(stated, unit)
+    if scale is None:
+        raise InputError(f"{path}: the unit of {name!r} is not known; give it in {unit}")
+    cells = table[name]
+    if any("," in cell for cell in cells) and all(re.fullmatch(r"[^,]*(,\d{3})*", cell) for cell in cells):
+        raise InputError(f"{path}: the commas in {name!r} could mark decimals or thousands; write a decimal point")
+    return np.array([_number(cell, scale[0], clock=unit == "s", where=f"{path}: {name!r}") for cell in cells])
+
+
+def _number(cell: str, scale: float, *, clock: bool, where: str) -> float:
+    """A number, or a time as [h:]mm:ss."""
+    try:
+        parts = [float(part) for part in cell.replace(",", ".").split(":", 2 if clock else 0)]
+    except ValueError:
+        parts = [np.nan]
+    if not np.isfinite(parts).all():
+        hint = "; times count from the start of the recording" * clock
+        raise InputError(f"{where} holds {cell[:40]!r}, which is not a number{hint}")
+    return parts[0] * scale if len(parts) == 1 else float(np.polyval(parts, 60))
