@@ -43,11 +43,11 @@ class Board(msgspec.Struct, kw_only=True):
         if active := self.active:
             active.condition = "unknown"
 
-    def acknowledge(self, ids: tuple[str, ...]) -> tuple[str, ...]:
-        """Return the ids that were latched. A leak raised again answers to both its ids."""
+    def acknowledge(self, ids: tuple[str, ...], *, close: bool) -> tuple[str, ...]:
+        """Return the ids found; `close` ends active leaks too. A leak raised again answers to both its ids."""
         found = [entry for entry in self.latched if entry.alarm.id in ids or entry.alarm.repeat_of in ids]
         for entry in found:
             entry.acknowledged = True
-            if entry.condition != "active":
+            if close or entry.condition != "active":
                 self.latched.remove(entry)
         return tuple(entry.alarm.id for entry in found)

@@ -64,7 +64,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
 class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """`token` is the one in the device's state. It works once, so a replay does nothing, whatever the clocks say."""
 
-    command: Literal["ack", "shelve", "unshelve"]
+    command: Literal["ack", "close", "shelve", "unshelve"]
     token: Words
     by: Annotated[str, Meta(min_length=1, max_length=100)]
     alarms: tuple[Words, ...] = ()
@@ -73,8 +73,8 @@ class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, for
     request: Words | None = None
 
     def __post_init__(self) -> None:
-        if (self.command == "ack") != bool(self.alarms):
-            raise ValueError("`alarms` goes with ack, and ack needs it")
+        if (self.command in ("ack", "close")) != bool(self.alarms):
+            raise ValueError("`alarms` goes with ack and close, which need it")
         if (self.command == "shelve") != (self.duration_s is not None):
             raise ValueError("`duration_s` goes with shelve, and shelve needs it")
 
@@ -82,7 +82,7 @@ class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, for
 class Audit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What an operator or the device did. `request` is the command's, so that its sender knows the answer."""
 
-    event: Literal["ack", "shelve", "unshelve", "shelf_ended", "refused", "model_changed", "model_refused"]
+    event: Literal["ack", "close", "shelve", "unshelve", "shelf_ended", "refused", "model_changed", "model_refused"]
     id: str
     device: str
     time_utc: Utc

@@ -58,6 +58,8 @@ class _Shift:
                 self._clipper.flush(everything=not len(block.samples))
                 if successor := self._pipeline.next_model():
                     return successor
+                if self._station.take_rearm():
+                    return self._model
             self._take_over()
             self._announce(self._detector.finish())
             if not (self._source.live or self._detector.windows_scored or self._detector.faults):

@@ -44,6 +44,7 @@ class Station:
         self._lock = threading.RLock()
         self._boot_id, self._token = new_id(), new_id()
         self._sight: Sight = "starting"
+        self._rearm = False
         self._faults: tuple[str, ...] = ()
         self._problems: dict[str, str] = {}
         self._unsaid: deque[Alarm] = deque()  # printed only once committed
@@ -81,6 +82,12 @@ class Station:
         """What subscribers now believe: whether a leak is active, and which channels are faulty."""
         with self._lock:
             return bool(self._board.active), set(self._board.faults)
+
+    def take_rearm(self) -> bool:
+        """True once after an operator closes a leak: a fresh detector must look, and alarm if it is still there."""
+        with self._lock:
+            asked, self._rearm = self._rearm, False
+            return asked
 
     def lose_track(self) -> None:
         with self._lock:
@@ -140,8 +147,9 @@ class Station:
             elif command.command == "unshelve":
                 self._end_shelf()
                 self.audit("unshelve", **answer)
-            elif found := self._board.acknowledge(command.alarms):
-                self.audit("ack", alarms=found, **answer)
+            elif found := self._board.acknowledge(command.alarms, close=command.command == "close"):
+                self._rearm |= command.command == "close" and not self._board.active
+                self.audit(command.command, alarms=found, **answer)
             else:
                 self.audit("refused", **answer | {"note": "no such alarm is latched"})
 

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("device", metavar="DEVICE")
     parser.add_argument("ids", nargs="*", metavar="ID", help="default: every leak that is latched now")
     choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--close", action="store_true", help="also end a leak that the detector still holds active")
     choice.add_argument("--shelve", type=_duration_s, metavar="TIME", help="mark leaks as shelved for 90s, 30m or 8h")
     choice.add_argument("--unshelve", action="store_true", help="end a shelf early")
     parser.add_argument("--by", metavar="NAME", help="for the audit log; default: your login")
@@ -40,12 +41,13 @@ def run(args: argparse.Namespace) -> None:
         if args.shelve or args.unshelve:
             kind = "shelve" if args.shelve else "unshelve"
             return Command(command=kind, token=state.token, duration_s=args.shelve, **common)  # type: ignore[arg-type]
-        return Command(command="ack", token=state.token, alarms=_choose(state, args.ids), **common)
+        alarms = _choose(state, args.ids, close=args.close)
+        return Command(command="close" if args.close else "ack", token=state.token, alarms=alarms, **common)
 
     print(describe_audit(send_command(broker_from(args), Path(), args.device, compose)))
 
 
-def _choose(state: State, wanted: list[str]) -> tuple[str, ...]:
+def _choose(state: State, wanted: list[str], *, close: bool) -> tuple[str, ...]:
     """By id, so that a leak that comes while the command is on its way is not acknowledged unseen."""
     known = {id: entry for entry in state.latched for id in (entry.alarm.id, entry.alarm.repeat_of) if id}
     if unknown := [id for id in wanted if id not in known]:
@@ -54,10 +56,9 @@ def _choose(state: State, wanted: list[str]) -> tuple[str, ...]:
     if not entries:
         raise InputError(f"{state.device} has nothing to acknowledge")
     for entry in entries:
-        say(
-            describe_alarm(entry.alarm)
-            + ("; still active, so it stays until it clears" * (entry.condition == "active"))
-        )
+        say(describe_alarm(entry.alarm))
+        if entry.condition == "active" and not close:
+            say("It is still active, so it stays latched until it clears. After a repair, --close ends it.")
     return tuple(entry.alarm.id for entry in entries)
 
 

@@ -1,4 +1,5 @@
 import pytest
+from runtime.line import Line
 from runtime.rig import MOSQUITTO, Listener, Mosquitto
 
 from pipehark.edge.runtime.local_broker import local_broker
@@ -35,3 +36,8 @@ def port(request):
 def listener(port):
     with Listener(port) as subscriber:
         yield subscriber
+
+
+@pytest.fixture(scope="session")
+def line(tmp_path_factory):
+    return Line(tmp_path_factory.mktemp("line"))
