@@ -91,7 +91,7 @@ class Recorder:
 
     def write(self, block: Block) -> None:
         with self._disk_errors():
-            block = _measured_only(block)
+            block = Block(block.trusted, block.start)  # training must not learn from samples at a wrong rate
             while len(block.samples):
                 block = self._write_some(block)
             if self._file and time.monotonic() - self._synced_s >= SYNC_S:
@@ -161,13 +161,3 @@ class Recorder:
                     "Free some space, or set `keep_mb` under [record] to have the oldest recordings deleted"
                 ) from error
             raise InputError(f"{self.folder}: cannot record here: {error.strerror}") from error
-
-
-def _measured_only(block: Block) -> Block:
-    """A fault with no NaN to mark it, such as a wrong rate, spoils the whole block. Training must not learn from it."""
-    spoiled = [index for index in block.faults if not np.isnan(block.samples[:, index]).any()]
-    if not spoiled:
-        return block
-    samples = block.samples.copy()
-    samples[:, spoiled] = np.nan
-    return Block(samples, block.start)

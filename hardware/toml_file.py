@@ -38,16 +38,16 @@ def load_toml_keys(path: str | Path, type: type[msgspec.Struct], keys: Collectio
 
 def _read_table(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: over {MAX_BYTES >> 20} MB, too large to be a config file")
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path}: over {MAX_BYTES >> 20} MB, too large to be a config file")
+    try:
+        return tomllib.loads(text)
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
     except ValueError as error:

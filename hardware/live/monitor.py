@@ -29,6 +29,9 @@ class Period:
 class Monitor:
     """Sums up the blocks added since the last `take`. Times are in seconds from the stream's opening."""
 
+    _lowest: Floats
+    _highest: Floats
+
     def __init__(self, info: StreamInfo) -> None:
         self.total_lost = 0
         self._info = info
@@ -70,5 +73,5 @@ class Monitor:
         self._samples = self._lost = 0
         self._problems: dict[str, None] = {}
         self._count, self._sum = np.zeros((2, len(self._info.channels)))
-        self._lowest: Floats = np.full(len(self._info.channels), np.nan)
-        self._highest: Floats = self._lowest.copy()
+        self._lowest = np.full(len(self._info.channels), np.nan)
+        self._highest = self._lowest.copy()
