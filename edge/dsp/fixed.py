@@ -17,6 +17,7 @@ SAMPLE_BITS = 23
 MIN_WINDOW = 4
 MAX_WINDOW = 1 << 18
 _BATCH_SAMPLES = 1 << 15
+_LEAST_NORMAL = 2.0**-1022
 
 
 class Fixed(NamedTuple):
@@ -29,18 +30,20 @@ class Fixed(NamedTuple):
 
 def as_windows(windows: ArrayLike) -> Floats:
     """Check the shape (windows, samples), and return contiguous float64."""
-    array = np.require(windows, np.float64, ["C", "W", "A", "E"])
+    array = np.asarray(windows, np.float64, order="C")
     if array.ndim != 2:
         raise InputError(f"windows must be shaped (windows, samples), not {array.shape}")
     if not MIN_WINDOW <= array.shape[1] <= MAX_WINDOW:
         raise InputError(f"a window must hold {MIN_WINDOW} to {MAX_WINDOW} samples, not {array.shape[1]}")
-    return array
+    return array if array.flags.carray else array.copy()  # numba would compile again for a read-only array
 
 
 def in_batches(compute: Callable[[Floats], Floats], windows: Floats) -> Floats:
     """Apply `compute` to a few windows at a time, so that its working arrays stay in the processor's cache."""
     step = max(1, _BATCH_SAMPLES // windows.shape[1])
-    return np.concatenate([compute(windows[start : start + step]) for start in range(0, len(windows) or 1, step)])
+    if len(windows) <= step:
+        return compute(windows)
+    return np.concatenate([compute(windows[start : start + step]) for start in range(0, len(windows), step)])
 
 
 def to_fixed(windows: ArrayLike, *, bits: int = SAMPLE_BITS) -> Fixed:
@@ -50,13 +53,9 @@ def to_fixed(windows: ArrayLike, *, bits: int = SAMPLE_BITS) -> Fixed:
     saturates. With a power of two as full scale, data in steps (from an ADC, or printed) never sits on a rounding tie.
     """
     array = as_windows(windows)
-    half_low, half_high = array.min(axis=1) / 2, array.max(axis=1) / 2
-    if not (np.isfinite(half_low).all() and np.isfinite(half_high).all()):
+    fixed = Fixed(np.empty(array.shape, np.int32), np.empty(len(array)), np.empty(len(array)))
+    if not _round_rows(array, array.min(axis=1), array.max(axis=1), float(1 << bits), *fixed):
         raise InputError("a window holds NaN or infinity")
-    quantum = (half_high - half_low) / (1 << bits)
-    quantum[quantum < np.finfo(np.float64).tiny] = 0
-    fixed = Fixed(np.empty(array.shape, np.int32), quantum, half_high + half_low)
-    _round_rows(array, quantum, fixed.level, float(1 << bits), fixed.values)
     return fixed
 
 
@@ -75,10 +74,18 @@ def quantise(samples: ArrayLike, *, quantum: ArrayLike, level: ArrayLike = 0.0, 
 
 
 @kernel
-def _round_rows(windows: Floats, quantum: Floats, level: Floats, limit: float, out: Int32s) -> None:
-    for row in range(windows.shape[0]):
-        gain, middle = 1 / quantum[row] if quantum[row] else 0.0, level[row]
+def _round_rows(
+    windows: Floats, lows: Floats, highs: Floats, limit: float, out: Int32s, quantum: Floats, level: Floats
+) -> bool:
+    """False if a window is not finite."""
+    for row in range(len(windows)):
+        step, middle = (highs[row] / 2 - lows[row] / 2) / limit, highs[row] / 2 + lows[row] / 2
+        if not step < np.inf:
+            return False
+        quantum[row], gain = (step, 1 / step) if step >= _LEAST_NORMAL else (0.0, 0.0)
+        level[row] = middle
         for i in range(windows.shape[1]):
             steps = np.rint((windows[row, i] - middle) * gain)
             steps = steps if steps < limit else limit
             out[row, i] = np.int32(steps if steps > -limit else -limit)
+    return True

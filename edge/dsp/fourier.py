@@ -1,4 +1,4 @@
-"""The discrete Fourier and cosine transforms, in integers, for any length.
+"""The discrete Fourier transform, in integers, for any length.
 
 A complex number is one int64, with the real part in its low half. Each row is shifted up to fill 29 bits. A stage of
 radix p sums p products with Q30 roots of unity over p in 64 bits, so magnitudes never grow and nothing saturates; it
@@ -10,39 +10,21 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s
+from pipehark.edge.dsp.fixed import Floats, Int64s
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.words import HALF_Q30, Q30, bit_length, greater, mul, pack
 
 _LARGEST_RADIX = 100  # beyond it Bluestein's convolution is quicker
 
 
-def real_transform(values: Int32s) -> tuple[Int64s, Floats]:
-    """The DFT of each row of values within +-2**30, as complex words, and each row's scale."""
-    return _transform(_as_complex(values))
-
-
-def powers(spectrum: Int64s) -> Int64s:
-    """Squared magnitudes from 0 Hz to half the rate. A row's sum is at most 2**60, by Parseval."""
-    half = spectrum[:, : spectrum.shape[1] // 2 + 1]
-    return half.astype(np.int32).astype(np.int64) ** 2 + (half >> 32) ** 2
-
-
-def cosine_transform(values: Int32s) -> tuple[Int32s, Floats]:
-    """DCT-II, sum of x[i] cos(pi k (i + 1/2) / n), by Makhoul's reordering; and each row's scale."""
-    order, _, phase = _cosine_plan(values.shape[1])
-    spectrum, scale = real_transform(values.take(order, axis=1))
-    _rotate(spectrum, phase)
-    return spectrum.astype(np.int32), scale
-
-
-def inverse_cosine_transform(values: Int32s) -> tuple[Int32s, Floats]:
-    """Undo `cosine_transform`, for signals whose mean is zero."""
-    _, order, phase = _cosine_plan(values.shape[1])
-    spectrum = _as_complex(values)
-    _rotate(spectrum, phase)
-    signal, scale = _transform(spectrum)
-    return signal.astype(np.int32).take(order, axis=1), scale * (2 / values.shape[1])
+def complex_transform(rows: Int64s) -> tuple[Int64s, Floats]:
+    """The DFT of each row, which it may overwrite, and each row's scale."""
+    length = rows.shape[1]
+    if _radices(length)[-1] > _LARGEST_RADIX:
+        return _bluestein(rows)
+    scale = np.empty(len(rows))
+    _stockham(rows, *_plan(length), np.empty((3, length), np.int64), scale)
+    return rows, scale
 
 
 def cosine(turns: Floats) -> Floats:
@@ -54,33 +36,19 @@ def cosine(turns: Floats) -> Floats:
     return total
 
 
-def _as_complex(values: Int32s) -> Int64s:
-    return values.view(np.uint32).astype(np.int64, order="C")
-
-
 def _phasors(turns: Floats, size: float = Q30) -> Int64s:
     """size * exp(-2 pi i turns), as complex words."""
     real, imag = (np.rint(size * cosine(turns + lead)).astype(np.int64) for lead in (0, 0.25))
     return (real & 0xFFFFFFFF) | (imag << 32)
 
 
-def _transform(rows: Int64s) -> tuple[Int64s, Floats]:
-    """The DFT of each row, which it may overwrite, and each row's scale."""
-    length = rows.shape[1]
-    if max(_radices(length)) > _LARGEST_RADIX:
-        return _bluestein(rows)
-    scale = np.empty(len(rows))
-    _stockham(rows, *_plan(length), np.empty((3, length), np.int64), scale)
-    return rows, scale
-
-
 def _bluestein(rows: Int64s) -> tuple[Int64s, Floats]:
     length = rows.shape[1]
     chirp, response, response_scale = _chirp_plan(length)
     _rotate(rows, chirp)
-    spectrum, first_scale = _transform(np.pad(rows, ((0, 0), (0, len(response) - length))))
+    spectrum, first_scale = complex_transform(np.pad(rows, ((0, 0), (0, len(response) - length))))
     _rotate(spectrum, response)
-    backwards, second_scale = _transform(spectrum)
+    backwards, second_scale = complex_transform(spectrum)
     result = backwards.take(-np.arange(length), axis=1)
     _rotate(result, chirp)
     return result, first_scale * second_scale * response_scale
@@ -122,18 +90,11 @@ def _chirp_plan(length: int) -> tuple[Int64s, Int64s, float]:
     turns = index * index % (2 * length) / (2 * length)
     wrapped = np.zeros((1, size), np.int64)
     wrapped[0, index] = _phasors(-turns)
-    response, scale = _transform(wrapped)
+    response, scale = complex_transform(wrapped)
     parts = response.view(np.int32)
     shift = 30 - int(np.abs(parts).max()).bit_length()
     parts <<= shift
     return _phasors(turns[length - 1 :]), response[0], float(scale[0]) / (size << shift)
-
-
-@functools.lru_cache(maxsize=16)
-def _cosine_plan(length: int) -> tuple[Int64s, Int64s, Int64s]:
-    index = np.arange(length)
-    order = np.concatenate([index[::2], index[1::2][::-1]])
-    return order, np.argsort(order), _phasors(index / (4 * length))
 
 
 @kernel

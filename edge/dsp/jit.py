@@ -26,11 +26,13 @@ from pipehark.edge.atomic import write_atomic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DIGEST_BYTES = 32
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_config: Any = numba.config  # filled in at run time
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the result. The kernel releases the GIL and does not check for division by zero."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = numba.njit(function, **_OPTIONS)
     compiled._cache = _Store(function)
     return cast(Function, compiled)
 
@@ -45,8 +47,8 @@ class _Store(NullCache):
         self._folders = [Path(function.__code__.co_filename).parent / "__pycache__"]
         if user_cache.is_absolute():
             self._folders.append(user_cache / "pipehark")
-        if numba.config.CACHE_DIR:
-            self._folders = [Path(numba.config.CACHE_DIR)]
+        if _config.CACHE_DIR:
+            self._folders = [Path(_config.CACHE_DIR)]
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
         for path in self._paths(sig, target_context.codegen()):
@@ -58,7 +60,7 @@ class _Store(NullCache):
                     return CompileResult._rebuild(target_context, *pickle.loads(stored[_DIGEST_BYTES:]))
         return None
 
-    def save_overload(self, sig: Any, cres: CompileResult) -> None:
+    def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:
             return
         for path in self._paths(sig, cres.codegen):
@@ -68,7 +70,7 @@ class _Store(NullCache):
                 return
 
     def _paths(self, sig: Any, codegen: Any) -> list[Path]:
-        versions = (sys.implementation.cache_tag, numba.__version__, numba.config.BOUNDSCHECK)
+        versions = (sys.implementation.cache_tag, numba.__version__, _config.BOUNDSCHECK)
         target = hashlib.sha256(repr((sig, codegen.magic_tuple(), versions)).encode()).hexdigest()
         return [folder / f"{self._name}-{target[:16]}.kernel" for folder in self._folders]
 

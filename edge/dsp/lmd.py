@@ -5,9 +5,11 @@ lines, which is his moving average with its width following the spacing of the e
 noise gets knots of its own, so that a valve's ramp stays in the remainder.
 
 Bits: samples are +-2**23, read as Q20. The frequency-modulated signal is Q20 and saturates at +-8. The envelope is Q28
-and saturates at 64. Lines are drawn in Q36 by two running sums, whose slopes are cut to 35 bits.
- Products are 64 bits wide and truncated; quotients round to nearest. The remainder is held within the range of the samples.
+and saturates at 64. Lines are drawn in Q36 by two running sums, for windows of up to 2**18 samples. Products are 64
+bits wide and truncated; lines and quotients round to nearest. The remainder is held within the range of the samples.
 """
+
+import functools
 
 import numpy as np
 
@@ -28,11 +30,16 @@ def lmd_remainder(values: Int32s, *, cutoff: float, max_functions: int = MAX_PRO
     """Take product functions from each row while the next one would be faster than `cutoff`, in cycles per sample."""
     length = values.shape[1]
     half_period = min(length, round(0.5 / cutoff))
-    reciprocals = (1 << 35) // np.arange(4 * half_period + 4, dtype=np.int64).clip(1)
     rows = values.copy()
     narrow, wide = np.empty((5, length + 1), np.int32), np.zeros((3, length), np.int64)
-    _decompose(rows, half_period, max_functions, reciprocals, narrow, wide)
+    _decompose(rows, half_period, max_functions, _reciprocals(half_period), narrow, wide)
     return rows
+
+
+@functools.lru_cache(maxsize=16)
+def _reciprocals(half_period: int) -> Int64s:
+    """Q35, of every distance that two half waves can span."""
+    return (1 << 35) // np.arange(4 * half_period + 4, dtype=np.int64).clip(1)
 
 
 @kernel
@@ -60,7 +67,7 @@ def _decompose(
                 for i in range(length):
                     rest[i] += mul(envelope[i] >> 4, mean[i]) >> 24
                     envelope[i] = lesser(envelope[i] * magnitude[i] >> 20, 1 << 34)
-                error = 0
+                error = np.int64(0)
                 for i in range(length):
                     swing = np.int32(signal[i] - mean[i])
                     size = divide_q20(lesser(abs(swing), np.int32(8 * magnitude[i])), magnitude[i])

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from pipehark.edge.dsp.detrend import detrend
 from pipehark.edge.dsp.entropy import approximate_entropy, energy_entropy
 from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, Int64s, as_windows, in_batches, to_fixed, to_float
-from pipehark.edge.dsp.fourier import real_transform
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.moments import PEAK_BITS, magnitudes, moments, ratio
+from pipehark.edge.dsp.real_transforms import doubled_powers, hartley_transform
 from pipehark.edge.dsp.vmd import vmd
 from pipehark.edge.dsp.words import greater, isqrt, mul
 from pipehark.errors import InputError
@@ -46,6 +46,7 @@ FEATURE_NAMES = (
     "spectrum_energy",
     "spectrum_rms",
 )
+_COLUMNS = {name: column for column, name in enumerate(FEATURE_NAMES)}
 _MEAN, _PEAK, _STD, _ENTROPY, _APPROXIMATE_ENTROPY, _FIRST_SPECTRAL = 0, 2, 3, 9, 15, 17
 _FROM_MOMENTS = frozenset({0, 1, 2, 3, 4, 7, 8, 11, 14})
 
@@ -64,11 +65,11 @@ def sound_features(
     as it is, trend and level included; with it the mean is 0. The spectrum is 2 |DFT| / n from 0 Hz to half the rate.
     F2 is the true centroid, where the paper divides by the energy. A ratio whose denominator is zero reads 0.
     """
-    if unknown := [name for name in wanted if name not in FEATURE_NAMES]:
-        raise InputError(f"there is no sound feature called {unknown[0]!r}")
+    if unknown := set(wanted) - _COLUMNS.keys():
+        raise InputError(f"there is no sound feature called {min(unknown, key=str)!r}")
     if not 0 < rate_hz < math.inf:
         raise InputError(f"the sample rate must be above 0 Hz, not {rate_hz}")
-    columns = [FEATURE_NAMES.index(name) for name in wanted]
+    columns = [_COLUMNS[name] for name in wanted]
 
     def compute(batch: Floats) -> Floats:
         fixed = _denoised(to_fixed(batch)) if denoise else to_fixed(batch)
@@ -80,7 +81,8 @@ def sound_features(
             stds = out[:, _STD] / np.where(fixed.quantum > 0, fixed.quantum, 1)
             out[:, _APPROXIMATE_ENTROPY] = approximate_entropy(fixed.values, stds)
         if max(columns, default=0) >= _FIRST_SPECTRAL:
-            _table_4(*real_transform(scaled), float(rate_hz), np.empty(batch.shape[1] // 2 + 1, np.int32), out)
+            spectrum, scale = hartley_transform(scaled)
+            _table_4(doubled_powers(spectrum), scale, batch.shape[1], float(rate_hz), out)
         return out.take(columns, axis=1)
 
     return in_batches(compute, as_windows(windows))
@@ -123,22 +125,22 @@ def _table_3(
 
 
 @kernel
-def _table_4(spectra: Int64s, scale: Floats, rate_hz: float, amplitudes: Int32s, out: Floats) -> None:
-    length, bins = spectra.shape[1], len(amplitudes)
+def _table_4(spectra: Int64s, scale: Floats, length: int, rate_hz: float, out: Floats) -> None:
+    """`spectra` holds doubled powers, and is left holding amplitudes."""
+    bins = spectra.shape[1]
     for row in range(len(spectra)):
         total = moment = energy = peak = spread = 0
         for k in range(bins):
-            z = spectra[row, k]
-            power = mul(z, z) + mul(z >> 32, z >> 32)
+            power = spectra[row, k] >> 1
             amplitude = (isqrt(4 * power) + 1) >> 1
-            amplitudes[k] = amplitude
+            spectra[row, k] = amplitude
             total += amplitude
             moment += mul(amplitude, k)
             energy += power
             peak = greater(peak, (amplitude << 32) + bins - k)  # on a tie, the lowest frequency
         whole_mean = total // bins
         for k in range(bins):
-            spread += mul(amplitudes[k] - whole_mean, amplitudes[k] - whole_mean)
+            spread += mul(spectra[row, k] - whole_mean, spectra[row, k] - whole_mean)
         fraction = total % bins / bins
         feature = out[row]
         unit, bin_hz = 2 * scale[row] / length / (1 << PEAK_BITS) * feature[_PEAK], rate_hz / length

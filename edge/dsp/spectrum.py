@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipehark.edge.dsp.fixed import Floats, Int64s, as_windows, in_batches, to_fixed
-from pipehark.edge.dsp.fourier import cosine, powers, real_transform
+from pipehark.edge.dsp.fourier import cosine
+from pipehark.edge.dsp.real_transforms import doubled_powers, hartley_transform
 from pipehark.edge.dsp.words import HALF_Q30, Q30
 from pipehark.errors import InputError
 
@@ -33,13 +34,13 @@ def band_powers(windows: ArrayLike, *, edges: ArrayLike) -> Floats:
         fixed = to_fixed(batch)
         values = fixed.values.astype(np.int64) << _GUARD_BITS
         values -= values.sum(axis=1, keepdims=True) // length
-        spectrum, scale = real_transform(((values * _hann(length) + HALF_Q30) >> 30).astype(np.int32))
+        spectrum, scale = hartley_transform(((values * _hann(length) + HALF_Q30) >> 30).astype(np.int32))
         running = np.zeros((len(batch), length // 2 + 2), np.int64)
-        running[:, 1:] = powers(spectrum)
+        running[:, 1:] = doubled_powers(spectrum)
         running[:, 2 : (length + 3) // 2] *= 2  # the negative frequencies
         bands = np.diff(running.cumsum(axis=1)[:, first_bins])
         unit = scale * fixed.quantum / (length << _GUARD_BITS)
-        return bands * (unit * unit * (8 / 3))[:, None]  # the taper keeps 3/8 of the power
+        return bands * (unit * unit * (4 / 3))[:, None]  # doubled, and the taper keeps 3/8 of the power
 
     return in_batches(compute, array)
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, Int64s
-from pipehark.edge.dsp.fourier import cosine_transform, inverse_cosine_transform
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.merged_bins import MOST_BINS, apply_gains, fraction_q36, merge_bins
+from pipehark.edge.dsp.real_transforms import cosine_transform, inverse_cosine_transform
 from pipehark.edge.dsp.words import Q20, divide_q20, greater, high, isqrt, lesser, mul
 
 N_MODES = 7
@@ -30,11 +30,10 @@ _NYQUIST = round(math.sqrt(ALPHA) * (1 << 25))
 _TOLERANCE_Q36 = round(TOLERANCE * (1 << 36))
 _VECTOR = 16  # loops over a multiple of this many bins need no scalar tail
 
-# A leap magnifies whatever is still settling. Three sweeps shrink that faster than a leap of nine can grow it:
-# x**3 (1 - 9 (1 - x)) stays within +-1 for any rate of decay x from 0 to 1.
-_SETTLING = 3
-_LONGEST_LEAP = 9
-_LEAP_SIZE_Q18 = round(0.15 * (1 << 18))  # how far one leap may move the modes, relative to their size
+# The iterations skipped after each sweep, in a cycle. A leap magnifies what is still settling, so the short ones damp
+# that for the long one: the product of x - leap (1 - x) stays within +-1 for any rate of decay x from 0 to 1.
+LEAPS = (0, 0, 0, 1, 3, 16)
+_LEAP_SIZE_Q18 = 1 << 16  # one leap may move the modes by a quarter of their size
 
 Flags = NDArray[np.bool_]
 
@@ -100,7 +99,7 @@ def _iterate(
         for i in range(padded):
             modes[k, i] = 0
 
-    iteration = settling = 0
+    iteration = sweep = 0
     while iteration < MAX_ITERATIONS:
         change = 0
         for k in range(N_MODES):
@@ -119,12 +118,11 @@ def _iterate(
             centres[k], energies[k] = greater(0, lesser(centre + moves[k], _NYQUIST)), energy
         if change < _TOLERANCE_Q36:
             return
-        iteration += 1
-        settling += 1
 
-        leap = lesser(lesser(_LEAP_SIZE_Q18 // isqrt(change), _LONGEST_LEAP), MAX_ITERATIONS - iteration - _SETTLING)
-        if settling >= _SETTLING and leap >= 2:
-            iteration, settling = iteration + leap, 0
+        leap = lesser(LEAPS[sweep % len(LEAPS)], _LEAP_SIZE_Q18 // isqrt(change))
+        leap = greater(0, lesser(leap, MAX_ITERATIONS - iteration - 3))  # the last iterations are real ones
+        iteration, sweep = iteration + 1 + leap, sweep + 1
+        if leap:
             for i in range(padded):
                 residual[i] = amplitude[i]
             for k in range(N_MODES):

@@ -31,6 +31,6 @@ def exercises() -> dict[str, Exercise]:
 
 def compile_all() -> None:
     """Compile and store whatever is not stored already."""
-    windows = np.random.default_rng(0).standard_normal((2, 400))
+    windows = np.random.default_rng(0).standard_normal((2, 401))  # a prime length takes the transform's longest path
     for exercise in exercises().values():
         exercise(windows)

@@ -47,7 +47,7 @@ def pack(builder: Any, low: Any, high: Any) -> Any:
 
 @_operation
 def high(builder: Any, a: Any) -> Any:
-    """The high 32 bits, for `mul`."""
+    """The high 32 bits, unsigned: for an index, or for `mul`, which restores the sign."""
     return builder.lshr(a, _I64(32))
 
 

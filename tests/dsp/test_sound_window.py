@@ -11,7 +11,7 @@ from pipehark.edge.dsp.detrend import detrend
 from pipehark.edge.dsp.entropy import approximate_entropy
 from pipehark.edge.dsp.fixed import MAX_WINDOW, to_fixed, to_float
 from pipehark.edge.dsp.sound_window import FEATURE_NAMES, denoise_sound, sound_features
-from pipehark.edge.dsp.vmd import vmd
+from pipehark.edge.dsp.vmd import LEAPS, vmd
 from pipehark.errors import InputError
 
 RATE_HZ = 40_000
@@ -94,6 +94,11 @@ def test_vmd_finds_seven_tones_and_drops_the_weak_ones(length):
     assert selected.tolist() == [size > 0.5 for size in sizes]
 
 
+def test_a_cycle_of_leaps_magnifies_nothing_that_decays():
+    decay = np.linspace(0, 1, 1001)
+    assert np.abs(np.prod([decay - leap * (1 - decay) for leap in LEAPS], axis=0)).max() <= 1
+
+
 def test_vmd_matches_the_reference_on_real_sound(data):
     for path in sorted((data / "leaktestbed").glob("*.wav")):
         _check_vmd(soundfile.read(path, start=80_000, frames=2001)[0])
@@ -117,7 +122,7 @@ def test_a_feature_depends_on_neither_the_other_features_nor_the_other_windows(d
 
 
 def test_unwanted_stages_are_not_run(monkeypatch):
-    for stage in ("approximate_entropy", "real_transform"):
+    for stage in ("approximate_entropy", "hartley_transform"):
         monkeypatch.delattr(f"pipehark.edge.dsp.sound_window.{stage}")
     assert sound_features([signal("noise", 400)], rate_hz=RATE_HZ, wanted=["rms", "entropy"]).all()
 

@@ -5,7 +5,7 @@ from scipy import fft
 from scipy.signal import periodogram
 
 from pipehark.edge.dsp.fixed import MAX_WINDOW, to_fixed
-from pipehark.edge.dsp.fourier import cosine_transform, inverse_cosine_transform
+from pipehark.edge.dsp.real_transforms import cosine_transform, inverse_cosine_transform
 from pipehark.edge.dsp.spectrum import band_powers
 from pipehark.errors import InputError
 
