@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-TARGETS = ("text", "times", "lvm", "sound", "tdms", "npy", "lists")
+TARGETS = ("text", "lvm", "binary", "lists")  # binary is WAV, FLAC, TDMS and .npy
+INTERVALS = b"\xff"  # marks an input whose bytes are the times between rows
 WORDS = (
     "TOA5", "NaN", "-9999", "1e308", "1.234,5", "Total", "[kPa]", "(bar)", "time_ms", "date", "Sample rate: 5 Hz",
     "unit", "2024-03-31 03:00:00", "31/12/9999 ", "0001-01-01", " PM", "+02:00", "Z", "Jan", "X_Value", "Delta_X",
@@ -31,9 +32,9 @@ def seeds(target):
         apart = "".join(f"01/02/24,11:59:{at:02} PM,{row}\n" for at, row in enumerate(rows))
         texts = [plain, plain.replace(",", ";").replace(".", ","), "Rate: 10 Hz\nUnits: bar\na,b\n" + "\n".join(rows)]
         texts += ['"TOA5","x"\n"TIMESTAMP","a","b"\n"TS","bar","bar"\n"","Smp","Smp"\n' + stamped]
-        return [text.encode() for text in [*texts, "date,time,a,b\n" + apart, "t p\n59:59.9 1\n00:00.0 2\n00:00.1 3"]]
-    if target == "times":
-        return [bytes([30]) * 40, bytes([30, 31, 29, 60, 30, 0, 30]) * 9, bytes([3, 3, 3, 90]) * 20]
+        texts += ["date,time,a,b\n" + apart, "t p\n59:59.9 1\n00:00.0 2\n00:00.1 3"]
+        rhythms = ([30] * 40, [30, 31, 29, 60, 30, 0, 30] * 9, [3, 3, 3, 90] * 20)
+        return [text.encode() for text in texts] + [INTERVALS + bytes(rhythm) for rhythm in rhythms]
     if target == "lvm":
         head = "LabVIEW Measurement\t\nSeparator\tTab\nX_Columns\tNo\n***End_of_Header***\n"
         segment = (
@@ -43,18 +44,18 @@ def seeds(target):
         return [(head + segment.format(0) + body + segment.format(5) + body).encode()]
     if target == "lists":
         return [b"file,label,group\ninput,leak,a\n", b"Run\n\ntime;distance\ns;m\n0;1,5\n1;1.200,5\n"]
-    return [binary_seed(target, values, kind) for kind in range(3)]
+    return [binary_seed(form, values, kind) for form in ("sound", "tdms", "npy") for kind in range(3)]
 
 
-def binary_seed(target, values, kind):
+def binary_seed(form, values, kind):
     file = io.BytesIO()
-    if target == "sound":
+    if form == "sound":
         import soundfile
 
         with soundfile.SoundFile(file, "w", 8000, 2, format=("WAV", "RF64", "FLAC")[kind]) as sound:
             sound.comment = json.dumps({"pipehark": 1, "channels": ["a", "b"], "units": ["Pa", None], "rate_hz": 8000})
             sound.write(values / 10)
-    elif target == "tdms":
+    elif form == "tdms":
         from nptdms import ChannelObject, TdmsWriter
 
         with TdmsWriter(file) as writer:
@@ -73,8 +74,8 @@ def check(target, data, path):
     from pipehark.hardware.files.describe import describe_recording, format_description
     from pipehark.hardware.files.labels import read_labels
 
-    if target == "times":  # each byte is an interval; repeating them makes files long enough for the running median
-        times = np.cumsum(np.tile(np.frombuffer(data[:200], np.int8).astype(float) ** 3, 12)) / 27e5
+    if timed := data.startswith(INTERVALS):  # repeated, to be long enough for the running median
+        times = np.cumsum(np.tile(np.frombuffer(data[1:100], np.int8).astype(float) ** 3, 12)) / 27e5
         data = ("time_s,p\n" + "".join(f"{time:.3f},{at}\n" for at, time in enumerate(times))).encode()
     path.write_bytes(data)
     try:
@@ -87,7 +88,7 @@ def check(target, data, path):
     json.dumps(about, allow_nan=False)
     format_description(about)
     assert about["lost_samples"] >= about["gap_count"]
-    assert target != "times" or about["samples"] == len(times)
+    assert not timed or about["samples"] == len(times)
 
 
 def main():

@@ -1,6 +1,7 @@
 """Recording files as sources. A file's first bytes say what it is, whatever its name."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +14,6 @@ from pipehark.hardware.files.delimited import DelimitedTable
 from pipehark.hardware.files.rate import check_rate
 from pipehark.hardware.files.table import Table
 from pipehark.hardware.files.table_source import TableSource
-from pipehark.hardware.files.tables import is_labels_file
 from pipehark.hardware.files.tdms import TdmsTable
 from pipehark.hardware.files.text import open_file, read_lines
 from pipehark.hardware.stream import Source
@@ -23,6 +23,7 @@ __all__ = ["find_recordings", "is_sound_file", "open_recording"]
 _SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".rf64", ".w64", ".aif", ".aiff")
 _SUFFIXES = (*_SOUND_SUFFIXES, ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".tdms", ".lvm", ".npy")
 _VAGUE_SUFFIXES = (".txt", ".dat")
+_FILE_NAME = re.compile(rb"(?im)^[^\n]{1,300}?\.(?:wav|flac|csv|tsv|xlsx|tdms|lvm|npy)\b")
 
 
 def is_sound_file(path: str | os.PathLike[str]) -> bool:
@@ -93,13 +94,18 @@ def _recordings_in(folder: Path) -> Iterable[Path]:
         if any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts):
             continue
         suffix = path.suffix.lower()
-        wanted = suffix in _SUFFIXES or (suffix in _VAGUE_SUFFIXES and path.is_file() and _holds_a_table(path))
-        if wanted and not path.is_dir() and not (suffix in (".csv", ".tsv") and is_labels_file(path)):
+        if suffix in _SUFFIXES + _VAGUE_SUFFIXES and not path.is_dir() and not _is_companion(path, suffix):
             yield path
 
 
-def _holds_a_table(path: Path) -> bool:
-    """Tells a logger's .txt from a read-me: it is mostly digits."""
+def _is_companion(path: Path, suffix: str) -> bool:
+    """Whether a text file is a list of recordings, such as labels, or a read-me."""
+    if suffix not in (".csv", ".tsv", *_VAGUE_SUFFIXES):
+        return False
     with open_file(str(path)) as file:
-        text = file.read(1 << 16)
-    return 4 * sum(map(text.count, b"0123456789")) > len(text) or text.startswith(b'"TOA5"')
+        text = file.read(1 << 16 if suffix in _VAGUE_SUFFIXES else 2000)
+    named = _FILE_NAME.findall(text)
+    if text.count(b"\n") <= 2 * len(named) <= 4 * len(set(named)) and named:
+        return True
+    mostly_digits = 4 * sum(map(text.count, b"0123456789")) > len(text)
+    return suffix in _VAGUE_SUFFIXES and not mostly_digits and not text.startswith(b'"TOA5"')

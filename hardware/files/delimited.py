@@ -45,7 +45,6 @@ class DelimitedTable(Table):
             if column not in self._time_columns and (kind == "number" or self._is_silent_sensor(column))
         ]
         if not layout.headings:
-            self.names = [""] * len(self.names)
             self.numeric = [column for column in self.numeric if not self._counts_rows(column)]
             for column, placeholder in zip(self.numeric, placeholder_names(len(self.numeric)), strict=True):
                 self.names[column] = placeholder
@@ -83,8 +82,8 @@ class DelimitedTable(Table):
             self._time_columns, self.time_name = [0], "column 1"
         elif unread := [column for column in named if kinds[column] == "text"]:
             example = self._layout.cells(unread[0])[0][:60]
-            self.notes.append(f"cannot read {names[unread[0]]!r} as a time: {example!r}; write YYYY-MM-DD hh:mm:ss")
-            self.time_problem = self.notes[-1]
+            self.time_problem = f"cannot read {names[unread[0]]!r} as a time: {example!r}; write YYYY-MM-DD hh:mm:ss"
+            self.hides_times = True
 
     def _use_stamps(self, columns: list[int], kind: str) -> None:
         self._time_columns, self.time_name = columns, self.names[columns[-1]] or f"column {columns[-1] + 1}"

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipehark.errors import InputError
-from pipehark.hardware.files.tables import FILE_COLUMNS, read_columns
+from pipehark.hardware.files.tables import read_columns
 from pipehark.hardware.units import name_key, quote_names
 
 NO_LEAK = "no-leak"
+_FILE_COLUMNS = ("file", "files", "filename", "file_name", "path", "recording")
 _LABEL_COLUMNS = ("label", "labels", "class")
 _GROUP_COLUMNS = ("group", "groups")
 
@@ -25,10 +26,10 @@ class LabelledFile(NamedTuple):
 def read_labels(path: str | os.PathLike[str]) -> list[LabelledFile]:
     """Paths are relative to the labels file. Spellings of one label or group, such as `Leak` and `leak`, are merged."""
     name = os.fspath(path)
-    table = {name_key(key): cells for key, cells in read_columns(path, known=FILE_COLUMNS + _LABEL_COLUMNS).items()}
+    table = {name_key(key): cells for key, cells in read_columns(path, known=_FILE_COLUMNS + _LABEL_COLUMNS).items()}
     files, labels, groups = (
         next((table[key] for key in keys if key in table), None)
-        for keys in (FILE_COLUMNS, _LABEL_COLUMNS, _GROUP_COLUMNS)
+        for keys in (_FILE_COLUMNS, _LABEL_COLUMNS, _GROUP_COLUMNS)
     )
     if files is None or labels is None:
         raise InputError(f"{name}: needs the columns file and label; it has {quote_names(list(table))}")

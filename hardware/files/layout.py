@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from pipehark.errors import InputError
 from pipehark.hardware.files.limits import MAX_COLUMNS
-from pipehark.hardware.files.numbers import is_missing, parse_number
+from pipehark.hardware.files.numbers import is_missing, parse_number, split_unit
 from pipehark.hardware.files.stamps import stamp_kind
 from pipehark.hardware.files.text import DELIMITERS, SPACES, split_cells
-from pipehark.hardware.units import placeholder_names, quantity, split_name, standard_unit
+from pipehark.hardware.units import quantity, split_name, standard_unit
 
 Row = list[str]
 _ROWS_JUDGED = 24
@@ -31,14 +31,15 @@ class Layout:
     sample: list[Row]
 
     def cells(self, column: int) -> list[str]:
-        return [row[column] for row in self.sample if column < len(row) and row[column]]
+        """A column's first cells, less any unit written in them."""
+        return [split_unit(row[column])[0] for row in self.sample if column < len(row) and row[column]]
 
 
 @lru_cache(maxsize=4096)
 def cell_kind(cell: str) -> str | None:
     if is_missing(cell):
         return None
-    return "number" if parse_number(cell) is not None else stamp_kind(cell) or "text"
+    return "number" if parse_number(split_unit(cell)[0]) is not None else stamp_kind(cell) or "text"
 
 
 def is_value(cell: str) -> bool:
@@ -87,7 +88,8 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
     def starts_data(place: int) -> bool:
         found = kinds_in(filled[place])
         values = len(found) - found.count(None) - found.count("text")
-        if not values or found[0] == "text" or values < found.count("text"):
+        under_names = place > 0 and len(found) > 1 and set(kinds_in(filled[place - 1])) == {"text"}
+        if not values or (not under_names and (found[0] == "text" or values < found.count("text"))):
             return False
         # A date or a serial number in the preamble is followed by the names.
         following = filled[place + 1 : place + 6] if values < len(found) or len(found) == 1 else []
@@ -115,17 +117,19 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
     width = max(len(kinds), len(names))
     if width > MAX_COLUMNS:
         return f"has more than the limit of {MAX_COLUMNS} columns"
-    split = [split_name(cell) for cell in _padded(names, width)] if used else []
-    stated = [standard_unit(cell) for cell in _padded(units, width)]
+    split = [split_name(cell) for cell in _padded(names, width)]
+    sample = [split_cells(lines[index], delimiter) for index in filled[start:]]
+    in_cells = [split_unit(cell)[1] for cell in _padded(sample[len(sample) // 2], width)]
+    places = zip(map(standard_unit, _padded(units, width)), (unit for _, unit in split), in_cells, strict=True)
     return Layout(
         delimiter,
-        [name for name, _ in split] or placeholder_names(width),
-        [unit or each[1] for unit, each in zip(stated, split, strict=True)] if used else stated,
+        [name for name, _ in split],
+        [next(filter(None, each), None) for each in places],
         kinds + [None] * (width - len(kinds)),
         above[len(above) - used :],
         [lines[index] for index in filled[: max(0, start - used)]],
         filled[start],
-        [split_cells(lines[index], delimiter) for index in filled[start:]],
+        sample,
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pipehark.hardware.stream import Floats
+from pipehark.hardware.units import quantity, standard_unit
 
 _MISSING = re.compile(
     r"|[-\u2013\u2014?*.]+|#.*|[-+]?(?:nan|inf|infinity|1\.#\w+)|n/?a|n\.a\."
@@ -17,6 +18,7 @@ _MISSING = re.compile(
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_WITH_UNIT = re.compile(r"(.*\d)\s?([^\W\d]\w{0,5})")
 _LONGEST = 64
 # What loggers write for "no reading".
 _SENTINELS = np.array([-999_999, -99_999, -32_768, -9999.99, -9999.9, -9999, -7999, -6999, -999.99, -999.9, -999.25,
@@ -36,6 +38,14 @@ class AmbiguousNumber(ValueError):
 
 def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
+
+
+def split_unit(cell: str) -> tuple[str, str | None]:
+    """`12.5 kPa` as its number and its unit; any other cell as it is."""
+    match = _WITH_UNIT.fullmatch(cell) if cell[-1:].isalpha() and len(cell) <= _LONGEST else None
+    if match and quantity(match[2]) and parse_number(match[1]) is not None:
+        return match[1], standard_unit(match[2])
+    return cell, None
 
 
 def _tidy(cell: str) -> str:

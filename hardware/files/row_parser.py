@@ -6,12 +6,19 @@ import numpy as np
 
 from pipehark.errors import InputError
 from pipehark.hardware.files.layout import Layout, Row, is_value
-from pipehark.hardware.files.numbers import AmbiguousNumber, column_decimal, is_missing, parse_number, proven_decimal
+from pipehark.hardware.files.numbers import (
+    AmbiguousNumber,
+    column_decimal,
+    is_missing,
+    parse_number,
+    proven_decimal,
+    split_unit,
+)
 from pipehark.hardware.files.stamps import STAMP_CHARS, StampReader, as_bytes
 from pipehark.hardware.files.table import Rows, Tally
 from pipehark.hardware.files.text import SPACES, Lines, split_cells
 from pipehark.hardware.stream import Floats
-from pipehark.hardware.units import name_key, quantity
+from pipehark.hardware.units import conversion, name_key, quantity
 
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|average|avg|mean|min|max|count|std)\b", re.IGNORECASE)
 _DIGITS = re.compile(r"[-+]?(\d*)(?:[.,](\d*))?([eE][-+]?\d*)?")
@@ -134,13 +141,15 @@ class RowParser:
                 return float(cell)
             except ValueError:
                 pass
+        text, unit = split_unit(cell)
+        scale = conversion(unit, self._layout.units[column] or "") if unit else (1.0, 0.0)
         try:
-            value = parse_number(cell, decimal)
+            value = parse_number(text, decimal) if scale else None
         except AmbiguousNumber as error:
             raise InputError(f"{self._name}: line {line}: {error}") from None
         if value is None and column in self._columns:
             self._tally.add("unreadable values left blank", f"line {line}: {cell[:40]!r}")
-        return np.nan if value is None else value
+        return np.nan if value is None or scale is None else value * scale[0] + scale[1]
 
     def _is_cut(self, lines: list[str]) -> bool:
         """Whether a last line that has no end stops short. `30` cut from `300.25` would read as a pressure drop."""

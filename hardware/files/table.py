@@ -64,6 +64,7 @@ class Table(ABC):
         self.time_name: str | None = None
         self.time_scales: tuple[float, ...] = ()
         self.time_problem = "no time column"
+        self.hides_times = False  # it has times that we cannot read, so no rate may be assumed
         self.rate_hz: float | None = None
         self.notes: list[str] = []
         self.tally = Tally()

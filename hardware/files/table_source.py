@@ -42,9 +42,11 @@ class TableSource(Source):
         if own_hz := own_hz or table.rate_hz:
             rate.check_given_rate(table.name, own_hz, rate_hz)
         elif not rate_hz:
-            if not default_rate_hz:
+            if table.hides_times or not default_rate_hz:
                 raise UnknownRateError(f"{table.name}: {table.time_problem}; give the sample rate with --rate")
             table.notes.append(f"{table.time_problem}; taken to be at the model's {default_rate_hz:g} Hz")
+        if table.hides_times:
+            table.notes.append(f"{table.time_problem}; gaps cannot be seen")
         info = StreamInfo(
             table.name,
             tuple(table.names[column] for column in columns),

@@ -4,8 +4,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from pipehark.errors import InputError
 from pipehark.hardware.files import sheets
@@ -14,7 +12,6 @@ from pipehark.hardware.files.numbers import AmbiguousNumber, column_decimal, par
 from pipehark.hardware.files.text import DELIMITERS, open_file, read_lines, split_cells
 from pipehark.hardware.units import name_key, quantity, quote_names
 
-FILE_COLUMNS = ("file", "files", "filename", "file_name", "path", "recording")
 _FOOTERS = ("total", "totals", "sum")
 
 
@@ -42,14 +39,6 @@ def read_columns(path: str | os.PathLike[str], *, known: Sequence[str] = ()) -> 
     table = {each: [row[at] if at < len(row) else "" for row in rows] for at, each in enumerate(names) if each}
     elsewhere = next(filter(None, map(proven_decimal, table.values())), None)
     return {each: _plain_numbers(cells, elsewhere, delimiter, name) for each, cells in table.items()}
-
-
-def is_labels_file(path: Path) -> bool:
-    """Whether a CSV file lists recordings instead of being one."""
-    with suppress(InputError), open_file(str(path)) as file:
-        first = file.readline(1000).decode("utf-8-sig", "replace")
-        return any(name_key(cell) in FILE_COLUMNS for cell in re.split(r'[",;\t|]', first))
-    return False
 
 
 def _read_all(name: str) -> list[str]:

@@ -48,7 +48,7 @@ class Timeline:
         self._coarse = shares_stamps(head)
         intervals = np.diff(head.times if self._coarse else head.times[~find_repeats(head)])
         moves = intervals[intervals >= 0.5 / rate_hz]
-        self._tick_s = max(1 / rate_hz, float(np.median(moves)) if len(moves) else 0)
+        self._tick_s = float(np.clip(np.median(moves) * rate_hz if len(moves) else 1, 1, _MAX_WAITING_ROWS)) / rate_hz
         self._margin = int(min(4 * REACH * self._tick_s * rate_hz, _MAX_WAITING_ROWS))
         self._recent = head[:0]
         self._shift_s = 0.0

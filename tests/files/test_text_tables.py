@@ -46,6 +46,7 @@ SAME = {
     "bracketed units row": "time,p1,p2\n,[kPa],(kPa)\n" + BODY,
     "unit above": "# units: kPa\ntime,p1,p2\n" + BODY,
     "unit column": "time,p1,p2,unit\n" + each_line(lambda line: line + ",kPa", BODY),
+    "units in the cells": "time,p1,p2\n" + re.sub(r"(.*),(.*),(.*)", r"\1 s,\2 kPa,\3kPa", BODY),
     "group row": ",Line 1,\n" + CLEAN,
     "empty rows": inserted(",,\n\n  \n") + ",,\n\n",
     "comment": inserted("# pump 2 started, 14:00\n"),
@@ -107,6 +108,20 @@ def test_no_reading_is_nan_in_its_place(read_text, cell, row):
     expected = VALUES.copy()
     expected[row, 0] = np.nan
     np.testing.assert_array_equal(read_text(HEAD + "\n".join(lines) + "\n").samples, expected)
+
+
+def test_an_unreadable_first_time_is_not_taken_for_the_header(read_text):
+    np.testing.assert_array_equal(read_text(HEAD + "about " + BODY).samples, VALUES[1:])
+
+
+def test_a_cell_in_another_unit_is_converted(read_text):
+    got = read_text("p [kPa]\n100\n1.5 bar\n4 mA\n101\n", rate_hz=1)
+    np.testing.assert_array_equal(got.samples.ravel(), [100, 150, np.nan, 101])
+
+
+def test_no_rate_is_assumed_for_times_that_cannot_be_read(read_text):
+    with pytest.raises(InputError, match="cannot read 'time'"):
+        read_text("time,p\nnoon,1.5\nlater,1.6\n", default_rate_hz=1)
 
 
 def test_a_real_pressure_that_equals_a_sentinel_is_kept(read_text):

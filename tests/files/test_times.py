@@ -109,7 +109,8 @@ def test_jitter_neither_invents_nor_hides_gaps(read_text, jitter, seed):
 )
 @pytest.mark.parametrize("gaps", [[], [(2503, 4)], [(1507, 777)]])
 def test_rounded_stamps(read_text, rate_hz, decimals, gaps):
-    times = without(0.337 + np.arange(6000) / rate_hz, gaps)
+    # With no gap, stamps also fall on ties, which round either way; then no gap could be sized to one sample.
+    times = without((0.3372 if gaps else 0.337) + np.arange(6000) / rate_hz, gaps)
     got = read_text(seconds(times, decimals))
     assert got.info.rate_hz == rate_hz
     assert len(got.samples) == len(times)
