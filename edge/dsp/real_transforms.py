@@ -26,10 +26,11 @@ def hartley_transform(values: Int32s) -> tuple[Int32s, Floats]:
     return _combined(spectrum.view(np.int32), _hartley_terms(length)), scale if length % 2 else 2 * scale
 
 
-def doubled_powers(hartley: Int32s) -> Int64s:
-    """Twice the DFT's squared magnitudes, from 0 Hz to half the rate."""
-    squares, bins = np.square(hartley, dtype=np.int64), hartley.shape[1] // 2 + 1
-    return squares[:, :bins] + np.concatenate([squares[:, :1], squares[:, :-bins:-1]], axis=1)
+@kernel
+def doubled_power(hartley: Int32s, k: int) -> int:
+    """Twice the DFT's squared magnitude in bin k of one row."""
+    ahead, behind = hartley[k], hartley[-k]
+    return mul(ahead, ahead) + mul(behind, behind)
 
 
 def cosine_transform(values: Int32s) -> tuple[Int32s, Floats]:

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from pipehark.edge.dsp.detrend import detrend
 from pipehark.edge.dsp.entropy import approximate_entropy, energy_entropy
-from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, Int64s, as_windows, in_batches, to_fixed, to_float
+from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, as_windows, in_batches, to_fixed, to_float
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.moments import PEAK_BITS, magnitudes, moments, ratio
-from pipehark.edge.dsp.real_transforms import doubled_powers, hartley_transform
+from pipehark.edge.dsp.real_transforms import doubled_power, hartley_transform
 from pipehark.edge.dsp.vmd import vmd
 from pipehark.edge.dsp.words import greater, isqrt, mul
 from pipehark.errors import InputError
@@ -81,8 +81,7 @@ def sound_features(
             stds = out[:, _STD] / np.where(fixed.quantum > 0, fixed.quantum, 1)
             out[:, _APPROXIMATE_ENTROPY] = approximate_entropy(fixed.values, stds)
         if max(columns, default=0) >= _FIRST_SPECTRAL:
-            spectrum, scale = hartley_transform(scaled)
-            _table_4(doubled_powers(spectrum), scale, batch.shape[1], float(rate_hz), out)
+            _table_4(*hartley_transform(scaled), float(rate_hz), np.empty(batch.shape[1] // 2 + 1, np.int32), out)
         return out.take(columns, axis=1)
 
     return in_batches(compute, as_windows(windows))
@@ -125,22 +124,22 @@ def _table_3(
 
 
 @kernel
-def _table_4(spectra: Int64s, scale: Floats, length: int, rate_hz: float, out: Floats) -> None:
-    """`spectra` holds doubled powers, and is left holding amplitudes."""
-    bins = spectra.shape[1]
+def _table_4(spectra: Int32s, scale: Floats, rate_hz: float, amplitudes: Int32s, out: Floats) -> None:
+    length, bins = spectra.shape[1], len(amplitudes)
     for row in range(len(spectra)):
+        spectrum = spectra[row]
         total = moment = energy = peak = spread = 0
         for k in range(bins):
-            power = spectra[row, k] >> 1
+            power = doubled_power(spectrum, k) >> 1
             amplitude = (isqrt(4 * power) + 1) >> 1
-            spectra[row, k] = amplitude
+            amplitudes[k] = amplitude
             total += amplitude
             moment += mul(amplitude, k)
             energy += power
             peak = greater(peak, (amplitude << 32) + bins - k)  # on a tie, the lowest frequency
         whole_mean = total // bins
         for k in range(bins):
-            spread += mul(spectra[row, k] - whole_mean, spectra[row, k] - whole_mean)
+            spread += mul(amplitudes[k] - whole_mean, amplitudes[k] - whole_mean)
         fraction = total % bins / bins
         feature = out[row]
         unit, bin_hz = 2 * scale[row] / length / (1 << PEAK_BITS) * feature[_PEAK], rate_hz / length

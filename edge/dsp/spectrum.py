@@ -5,10 +5,11 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipehark.edge.dsp.fixed import Floats, Int64s, as_windows, in_batches, to_fixed
+from pipehark.edge.dsp.fixed import Floats, Int32s, Int64s, as_windows, in_batches, to_fixed
 from pipehark.edge.dsp.fourier import cosine
-from pipehark.edge.dsp.real_transforms import doubled_powers, hartley_transform
-from pipehark.edge.dsp.words import HALF_Q30, Q30
+from pipehark.edge.dsp.jit import kernel
+from pipehark.edge.dsp.real_transforms import doubled_power, hartley_transform
+from pipehark.edge.dsp.words import HALF_Q30, Q30, mul
 from pipehark.errors import InputError
 
 _GUARD_BITS = 6
@@ -32,13 +33,10 @@ def band_powers(windows: ArrayLike, *, edges: ArrayLike) -> Floats:
 
     def compute(batch: Floats) -> Floats:
         fixed = to_fixed(batch)
-        values = fixed.values.astype(np.int64) << _GUARD_BITS
-        values -= values.sum(axis=1, keepdims=True) // length
-        spectrum, scale = hartley_transform(((values * _hann(length) + HALF_Q30) >> 30).astype(np.int32))
-        running = np.zeros((len(batch), length // 2 + 2), np.int64)
-        running[:, 1:] = doubled_powers(spectrum)
-        running[:, 2 : (length + 3) // 2] *= 2  # the negative frequencies
-        bands = np.diff(running.cumsum(axis=1)[:, first_bins])
+        _taper(fixed.values, _hann(length))
+        spectra, scale = hartley_transform(fixed.values)
+        bands = np.empty((len(batch), len(first_bins) - 1), np.int64)
+        _add_bands(spectra, first_bins, bands)
         unit = scale * fixed.quantum / (length << _GUARD_BITS)
         return bands * (unit * unit * (4 / 3))[:, None]  # doubled, and the taper keeps 3/8 of the power
 
@@ -48,6 +46,30 @@ def band_powers(windows: ArrayLike, *, edges: ArrayLike) -> Floats:
 @functools.lru_cache(maxsize=16)
 def _hann(length: int) -> Int64s:
     return np.rint(Q30 / 2 * (1 - cosine(np.arange(length) / length))).astype(np.int64)
+
+
+@kernel
+def _taper(values: Int32s, taper: Int64s) -> None:
+    length = values.shape[1]
+    for row in range(len(values)):
+        total = 0
+        for i in range(length):
+            total += values[row, i]
+        mean = (total << _GUARD_BITS) // length
+        for i in range(length):
+            values[row, i] = (mul((values[row, i] << _GUARD_BITS) - mean, taper[i]) + HALF_Q30) >> 30
+
+
+@kernel
+def _add_bands(spectra: Int32s, first_bins: Int64s, bands: Int64s) -> None:
+    for row in range(len(spectra)):
+        spectrum = spectra[row]
+        for band in range(bands.shape[1]):
+            total = 0
+            for k in range(first_bins[band], first_bins[band + 1]):
+                # Every bin but those at 0 Hz and half the rate has a twin at a negative frequency.
+                total += doubled_power(spectrum, k) << (0 < 2 * k < len(spectrum))
+            bands[row, band] = total
 
 
 def exercise(windows: Floats) -> list[np.ndarray]:
