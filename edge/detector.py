@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from pipehark.edge.events import Event
@@ -14,7 +13,7 @@ from pipehark.edge.watcher import Trace, TraceSink
 from pipehark.errors import ModelError
 from pipehark.hardware.conform import conform
 from pipehark.hardware.files import open_recording
-from pipehark.hardware.stream import Block, Floats, Source
+from pipehark.hardware.stream import Block, Source
 
 STREAM = "stream"  # the key in `faults` for trouble with all channels at once
 STARVED_S = 3.0
@@ -62,7 +61,7 @@ class Detector:
         self._heard_at = self._clock()
         events = [] if self._next in (None, block.start) else self._cross_gap(block)
         self._next = block.stop
-        samples, done = _blank_faulty(block), 0
+        samples, done = block.trusted, 0
         while done < len(samples):
             at = block.start + done
             # Stop at the sample that ends a stream fault, to keep events in order of time.
@@ -80,8 +79,15 @@ class Detector:
         return self._stamp(events)
 
     def finish(self) -> list[Event]:
-        """The stream has ended: judge any samples still held back."""
+        """No more samples follow these: judge any samples still held back."""
         return self._stamp(self._release((self._next or 0) - 1))
+
+    def end(self) -> list[Event]:
+        """`finish`, for a whole recording. One too short to judge is a fault, so that it cannot read as leak-free."""
+        events = self.finish()
+        if not self.windows_scored and not self.faults:
+            events += self._stamp(self._stream_fault("too few samples to judge", (self._next or 1) - 1))
+        return events
 
     def _check_starved(self, block: Block) -> list[Event]:
         waited_s = self._clock() - self._heard_at
@@ -162,16 +168,6 @@ class Detector:
         return [replace(event, source=self._source, time_s=round(event.time_s, 6)) for event in events]
 
 
-def _blank_faulty(block: Block) -> Floats:
-    """A source that names a fault without marking samples distrusts the whole block."""
-    unmarked = [channel for channel in block.faults if np.isfinite(block.samples[:, channel]).all()]
-    if not unmarked:
-        return block.samples
-    samples = block.samples.copy()
-    samples[:, unmarked] = np.nan
-    return samples
-
-
 def open_for(model: Model, path: str | Path, rate_hz: float | None = None) -> Source:
     """Open a recording's columns that the model knows. A file that states no rate is taken to have the model's."""
     return open_recording(path, channels=model.channels, rate_hz=rate_hz, default_rate_hz=model.rate_hz)
@@ -184,13 +180,8 @@ def conform_to(model: Model, source: Source) -> Source:
 
 
 def detect_source(model: Model, source: Source, trace: TraceSink | None = None) -> Iterator[Event]:
-    """Every event in a source. One too short to judge is a sensor fault, so that it cannot read as leak-free."""
+    """Every event in a source, as it is found."""
     detector = Detector(model, source=source.info.name, trace=trace)
-    stop = 0
     for block in conform_to(model, source):
-        stop = block.stop
         yield from detector.feed(block)
-    yield from detector.finish()
-    if not detector.windows_scored and not detector.faults:
-        end_s = max(stop - 1, 0) / model.rate_hz
-        yield Event(event="sensor_fault", source=source.info.name, time_s=end_s, cause="too few samples to judge")
+    yield from detector.end()

@@ -182,7 +182,7 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     state = states[channel]
     last, before_last = state["last"], state["before_last"]
     despiked = max(min(value, last), min(max(value, last), before_last))
-    earlier = state["lag3"]
+    earlier, settled = state["lag3"], state["slow"]
     state["lag3"], state["lag2"], state["lag1"] = state["lag2"], state["lag1"], despiked
     state["fast"] += (despiked - state["fast"]) / min(state["age"], limit["smooth_samples"])
     state["slow"] += (despiked - state["slow"]) / min(state["age"], limit["wait_samples"])
@@ -198,7 +198,9 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     for other in range(len(states)):
         if other != channel and states[other]["verdict"] <= Verdict.DOUBT.value:
             felt, witnesses = max(felt, states[other]["stirred"]), witnesses + 1
-    abrupt = abs(despiked - earlier) > limit["jump"] and state["age"] > JUMP_LAG + 2
+    # Coming back from a glitch is abrupt too, but ends where the sensor had been.
+    away = abs(despiked - settled) > limit["jump"] / 2
+    abrupt = abs(despiked - earlier) > limit["jump"] and away and state["age"] > JUMP_LAG + 2
 
     if state["jumped"]:
         state["jump_age"] = 0 if abrupt and felt == 0 else state["jump_age"] + 1
@@ -216,10 +218,11 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     if state["jump_age"] == 0:
         if not abrupt or state["verdict"] > Verdict.DOUBT.value:
             return Verdict.OK.value
-        state["jump_from"], state["jump_size"] = earlier, 0.0
+        state["jump_from"], state["jump_size"] = settled, 0.0
     state["jump_age"] += 1
     state["jump_size"] = max(state["jump_size"], abs(despiked - state["jump_from"]))
-    if witnesses == 0 or (felt > LEAST_ECHO * state["jump_size"] and state["jump_age"] >= JUMP_LAG):
+    glitch = state["jump_age"] <= JUMP_LAG + 1 and not away
+    if glitch or witnesses == 0 or (felt > LEAST_ECHO * state["jump_size"] and state["jump_age"] >= JUMP_LAG):
         state["jump_age"] = 0
         return Verdict.OK.value
     if state["jump_age"] <= limit["wait_samples"]:
@@ -227,3 +230,14 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     state["jumped"] = 1
     state["largest_lone_jump"] = max(state["largest_lone_jump"], state["jump_size"])
     return Verdict.JUMP.value
+
+
+def exercise(windows: Floats) -> list[np.ndarray]:
+    """Run every kernel here; see `warm.exercises`."""
+    one = np.ones(len(windows))
+    arrays = dict.fromkeys(("level", "noise", "low", "high", "clipped_share", "silence", "jump", "stir"), one / 2)
+    limits = HealthLimits(
+        **arrays, stuck_samples=30 * one, frame_samples=64, smooth_samples=2, wait_samples=8, recover_samples=8
+    )
+    monitor = HealthMonitor(limits)
+    return [np.array([monitor.advance(windows.T), *monitor.verdicts])]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.ndimage import median_filter
 from scipy.signal import lfilter
 
 from pipehark.edge.health import JUMP_LAG, HealthLimits, HealthMonitor
@@ -11,9 +12,11 @@ from pipehark.edge.model import Sensor
 from pipehark.hardware.stream import Floats
 from pipehark.trainer.spread import excerpts, robust_spread
 
+UNKNOWN_TRANSIT_S = 8.0  # about ten kilometres
 
-def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, transit_s: float) -> HealthLimits:
-    """Limits that the training recordings themselves pass. `transit_s` is the longest travel time between sensors."""
+
+def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, transit_s: float | None) -> HealthLimits:
+    """Limits that the training recordings themselves pass. `transit_s` is a wave's time across the sensors."""
     parts = excerpts(stretches)
     frame = max(64, round(rate_hz / 2))
     sound = sensor == "hydrophone"
@@ -36,18 +39,29 @@ def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, t
         stir=off,
         frame_samples=frame,
         smooth_samples=max(1, round(rate_hz / 10)),
-        wait_samples=max(5, round((1.25 * transit_s + 1) * rate_hz)),
+        wait_samples=max(5, round((1.25 * (transit_s or UNKNOWN_TRANSIT_S) + 1) * rate_hz)),
         recover_samples=max(10, round(rate_hz * (0.5 if sound else 2))),
     )
-    return limits if sound or len(low) == 1 else _fit_jumps(limits, stretches, parts)
+    if sound or len(low) == 1:
+        return limits
+    limits = _fit_jumps(limits, stretches, parts)
+    if transit_s is None:
+        # With no wave seen to travel, nothing says that a valve's jump must show elsewhere too.
+        lasting = [median_filter(part, size=(2 * JUMP_LAG + 1, 1), mode="reflect") for part in parts]
+        largest = np.abs(_jumps(lasting)).max(axis=0, initial=0)
+        limits = replace(limits, jump=np.maximum(limits.jump, 1.5 * largest))
+    return limits
+
+
+def _jumps(parts: Sequence[Floats]) -> Floats:
+    return np.concatenate([samples[JUMP_LAG:] - samples[:-JUMP_LAG] for samples in parts])
 
 
 def _fit_jumps(limits: HealthLimits, stretches: Sequence[Floats], parts: Sequence[Floats]) -> HealthLimits:
-    steps = np.concatenate([samples[JUMP_LAG:] - samples[:-JUMP_LAG] for samples in parts])
     departures = np.concatenate(
         [_smooth(samples, limits.smooth_samples) - _smooth(samples, limits.wait_samples) for samples in parts]
     )
-    limits = replace(limits, jump=8 * robust_spread(steps), stir=5 * robust_spread(departures))
+    limits = replace(limits, jump=8 * robust_spread(_jumps(parts)), stir=5 * robust_spread(departures))
     lone = np.zeros(len(limits.level))
     for samples in stretches:
         monitor, done = HealthMonitor(limits), 0

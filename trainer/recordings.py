@@ -13,6 +13,8 @@ from pipehark.hardware.recording import Recording, read_recording, true_runs
 from pipehark.hardware.stream import Floats
 from pipehark.trainer.options import Progress, TrainOptions
 
+_EMPTY = "no two samples in a row have a value in every channel"
+
 
 def read_training_files(paths: Sequence[Path], options: TrainOptions, progress: Progress) -> list[Recording]:
     """Every file in the first one's channels and units, at the slowest file's rate."""
@@ -34,14 +36,21 @@ def read_training_files(paths: Sequence[Path], options: TrainOptions, progress: 
             recordings[index] = read_recording(
                 conform(source, channels=first.channels, units=first.units, rate_hz=rate_hz)
             )
+    recordings = [_usable(recording) for recording in recordings]
     _require_signal(recordings)
     return [_without_frozen_spells(recording) for recording in recordings]
 
 
+def _usable(recording: Recording) -> Recording:
+    """One of many rotated files may hold nothing, if a wire was cut all through it."""
+    stretches = [(start, samples) for start, samples in recording.stretches if len(samples) > 1]
+    notes = recording.notes if stretches else [*recording.notes, f"left out, since {_EMPTY}"]
+    return replace(recording, stretches=stretches, notes=notes)
+
+
 def _require_signal(recordings: Sequence[Recording]) -> None:
-    for recording in recordings:
-        if all(len(samples) < 2 for _, samples in recording.stretches):
-            raise InputError(f"{recording.info.name}: no two samples in a row have a value in every channel")
+    if not any(recording.stretches for recording in recordings):
+        raise InputError(f"{recordings[0].info.name}: {_EMPTY}")
     moves = np.any([np.ptp(samples, axis=0) > 0 for one in recordings for _, samples in one.stretches], axis=0)
     info = recordings[0].info
     if not moves.all():

@@ -10,12 +10,14 @@ from pipehark.edge.selftest import compute_vectors
 from pipehark.errors import InputError
 from pipehark.hardware.files import find_recordings, is_sound_file
 from pipehark.hardware.recording import Recording
+from pipehark.hardware.stream import Floats
+from pipehark.hardware.units import match_channels
 from pipehark.trainer.budget import duration_in_words
+from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.health import fit_health
 from pipehark.trainer.options import Progress, TrainOptions, silent
 from pipehark.trainer.recordings import read_training_files
 
-UNKNOWN_TRANSIT_S = 8.0  # about ten kilometres
 _NOTES_KEPT = 8
 
 
@@ -43,21 +45,25 @@ def train_on(recordings: list[Recording], sensor: Sensor, options: TrainOptions,
         name = recordings[0].info.name
         others = f" and {len(recordings) - 1} more" if len(recordings) > 1 else ""
         raise error if name in str(error) else InputError(f"{name}{others}: {error}") from None
-    return replace(model, summary=(*_data_used(recordings), *model.summary))
+    return replace(model, summary=(*_data_used(model, recordings), *model.summary))
 
 
 def seal(model: Model, recordings: Sequence[Recording]) -> Model:
     """Add the sensor limits and the test vectors, without which the edge refuses a model."""
-    stretches = [samples for recording in recordings for _, samples in recording.stretches if len(samples) > 1]
+    by_file = [[_in_channels(model, one, samples) for _, samples in one.stretches] for one in recordings]
+    stretches = [samples for file in by_file for samples in file if len(samples) > 1]
     transit_s = getattr(model.front, "transit_s", None)
-    health = fit_health(
-        stretches,
-        sensor=model.sensor,
-        rate_hz=model.rate_hz,
-        transit_s=UNKNOWN_TRANSIT_S if transit_s is None else transit_s,
-    )
-    model = replace(model, health=health)
+    health = fit_health(stretches, sensor=model.sensor, rate_hz=model.rate_hz, transit_s=transit_s)
+    trained_on = fingerprints(file[0] for file in by_file if file)
+    model = replace(model, health=health, figures={"trained_on": trained_on} | model.figures)
     return replace(model, vectors=compute_vectors(model))
+
+
+def _in_channels(model: Model, recording: Recording, samples: Floats) -> Floats:
+    """A sound model listens to only one of a file's channels."""
+    if recording.info.channels == model.channels:
+        return samples
+    return samples[:, match_channels(model.channels, recording.info.channels, source=recording.info.name)]
 
 
 def _sensor_of(files: Sequence[Path]) -> Sensor:
@@ -68,10 +74,9 @@ def _sensor_of(files: Sequence[Path]) -> Sensor:
     return "hydrophone" if sounds else "pressure"
 
 
-def _data_used(recordings: Sequence[Recording]) -> list[str]:
-    info = recordings[0].info
+def _data_used(model: Model, recordings: Sequence[Recording]) -> list[str]:
     channels = ", ".join(
-        f"{name} ({unit})" if unit else name for name, unit in zip(info.channels, info.units, strict=True)
+        f"{name} ({unit})" if unit else name for name, unit in zip(model.channels, model.units, strict=True)
     )
     duration = duration_in_words(sum(recording.duration_s for recording in recordings))
     files = f"{len(recordings)} recording{'s' * (len(recordings) > 1)}"
@@ -79,7 +84,7 @@ def _data_used(recordings: Sequence[Recording]) -> list[str]:
     notes = [f"{Path(one.info.name).name}: {note}"[:200] for one in recordings for note in one.notes]
     more = [f"There were {len(notes) - _NOTES_KEPT} more such notes; `inspect` shows a file's."]
     return [
-        f"Used {duration} from {files}: {channels} at {info.rate_hz:g} Hz.",
+        f"Used {duration} from {files}: {channels} at {model.rate_hz:g} Hz.",
         *notes[:_NOTES_KEPT],
         *more * (len(notes) > _NOTES_KEPT),
     ]

@@ -44,6 +44,7 @@ class PhysicsWatcher:
             raise ModelError("the model has no cascade")
         self._front, self._model, self._novelty, self._trace = front, model, model.novelty, trace
         self._beat = front.timing.beat
+        self._kinds, self._reach = front.timing.kinds(), front.timing.spans() + front.timing.memory
         self._healthy = np.ones(len(model.channels), bool)
         self._reversal = Reversal(front)
         self._next: int | None = None
@@ -72,13 +73,15 @@ class PhysicsWatcher:
             samples = np.where(self._healthy, samples, self._front.timing.level)
         events = []
         for first in range(0, len(samples), _SAMPLES_AT_ONCE):
-            stops, features = self._evidence.feed(self._ticker.feed(samples[first : first + _SAMPLES_AT_ONCE]))
+            stops, features, by_scale = self._evidence.feed(
+                self._ticker.feed(samples[first : first + _SAMPLES_AT_ONCE])
+            )
             if len(stops):
                 # Rounding hides the last bits, which matrix products let vary with the block's size.
                 scores = self._novelty.score(features).round(6)
                 if self._trace:
                     self._trace(Trace(self._time_s(stops), features, scores))
-                events += self._decide(stops, features, scores)
+                events += self._decide(stops, features, by_scale, scores)
         return events
 
     def _begin(self, start: int) -> None:
@@ -92,7 +95,7 @@ class PhysicsWatcher:
         self._judged = self._loud = -NEVER
         self._armed = True
 
-    def _decide(self, stops: Int64s, features: Floats, scores: Floats) -> list[Event]:
+    def _decide(self, stops: Int64s, features: Floats, by_scale: Floats, scores: Floats) -> list[Event]:
         events: list[Event] = []
         over = scores > self._model.threshold
         if not (over.any() or self.leaking or self._suspicion or not self._armed):
@@ -105,10 +108,11 @@ class PhysicsWatcher:
                 # One beat lets the wave reach every sensor, and a failing sensor show itself.
                 if stop >= self._suspicion.began + self._beat:
                     events += self._confirm(self._suspicion, stop)
-            elif over[index] and self._armed and self._is_fresh(stop, features[index]):
-                self._suspicion = _Suspicion(stop, float(scores[index]), features[index].copy())
+            elif over[index] and self._armed:
+                if self._fresh(stop, features[index], by_scale[index]) >= min(1.0, features[index].max()):
+                    self._suspicion = _Suspicion(stop, float(scores[index]), features[index].copy())
             elif not self._armed:
-                if self._recent(stop, features[index]) > _CALM_SHARE:
+                if self._fresh(stop, features[index], by_scale[index]) > _CALM_SHARE:
                     self._loud = stop
                 self._armed = stop - self._loud >= _CALM_BEATS * self._beat
             if self._update is not None and stop >= self._update + (1 + _UPDATE_BEATS) * self._beat:
@@ -122,21 +126,18 @@ class PhysicsWatcher:
                 events.append(Event(event="clear", time_s=float(self._time_s(stop))))
         return events
 
-    def _recent(self, stop: int, features: Floats) -> float:
-        """The highest feature whose windows begin after the last event that was judged."""
-        timing = self._front.timing
-        spans, kinds = timing.spans(), timing.kinds()
-        reach = [spans[kinds <= kind].max() + timing.memory for kind in range(3)]
-        old = [kind for kind in range(3) if kind != FAST and stop - self._judged < reach[kind]]
-        return float(np.delete(features, old).max())
-
-    def _is_fresh(self, stop: int, features: Floats) -> bool:
-        return self._recent(stop, features) >= min(1.0, features.max())
+    def _fresh(self, stop: int, features: Floats, by_scale: Floats) -> float:
+        """The highest feature, leaving out slow windows that reach back to the last event that was judged."""
+        old = (stop - self._judged < self._reach) & (self._kinds != FAST)
+        fresh = features.copy()
+        for kind in set(self._kinds[old].tolist()):
+            fresh[kind] = min(fresh[kind], by_scale[(self._kinds == kind) & ~old].max(initial=0))
+        return float(fresh.max())
 
     def _confirm(self, suspicion: _Suspicion, stop: int) -> list[Event]:
         self._suspicion, self._armed, self._loud, self._judged = None, False, stop, suspicion.began
         onset = self._onset(suspicion.began, stop)
-        if self._is_operation(onset) or self._is_over(onset, stop):
+        if self._is_operation(onset, suspicion.features.max()) or self._is_over(onset, stop):
             return []
         self.leaking, self._settling = True, suspicion.began
         self._update = suspicion.began if self._front.positions_m else None
@@ -156,14 +157,18 @@ class PhysicsWatcher:
         event = self._placed(Event(event="leak_update", time_s=float(self._time_s(stop))), self._onset(began, stop))
         return [] if event.position_m is None else [event]
 
-    def _is_operation(self, onset: Onset | None) -> bool:
+    def _is_operation(self, onset: Onset | None, strength: float) -> bool:
         """Arrival times alone excuse a wave from outside, where no relation can be relied on to."""
-        if onset is None or onset.place is None or self._front.transit_s is None:
+        front = self._front
+        if onset is None or onset.place is None or front.transit_s is None:
             return False
-        sure = onset.place.spread_s < self._front.transit_s / 20
-        learned = onset.place.beyond in [origin.sensor for origin in self._front.origins]
         # A standing leak is not in the relations, so they err during every later operation.
-        return onset.place.beyond is not None and (self.leaking or (sure and not learned))
+        if self.leaking:
+            return onset.place.beyond is not None
+        sensor = onset.place.surely_beyond(front.transit_s)
+        return sensor is not None and (
+            sensor not in [one.sensor for one in front.origins] or strength <= front.excuse[sensor]
+        )
 
     def _is_over(self, onset: Onset | None, stop: int) -> bool:
         """With no relation to say otherwise, a dip that has already passed was no leak."""

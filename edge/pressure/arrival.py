@@ -27,11 +27,19 @@ class Arrival(NamedTuple):
 
 
 class Place(NamedTuple):
-    """As travel time from the first sensor. `beyond` is the end sensor from whose far side it may as well have come."""
+    """As travel time from the first sensor. `beyond` is the end sensor from whose far side it may as well have come.
+
+    `resolution_s` is the arrivals' own spread; `spread_s` can be less, since a place must lie between the sensors.
+    """
 
     travel_s: float
     spread_s: float
+    resolution_s: float
     beyond: int | None
+
+    def surely_beyond(self, transit_s: float) -> int | None:
+        """`beyond`, unless the arrivals are so vague that a leak well inside could have given them."""
+        return self.beyond if self.resolution_s < transit_s / 60 else None
 
 
 def stir(ledger: Ledger, front: PhysicsFront, stops: Int64s) -> Floats:
@@ -82,4 +90,5 @@ def locate(found: Sequence[Arrival | None], travel_s: Sequence[float], rate_hz: 
     spread = float(np.sqrt(np.average((places_s - place_s) ** 2, weights=likelihood)))
     ends = {heard[int(sensors_s.argmin())]: misfit[0], heard[int(sensors_s.argmax())]: misfit[-1]}
     end = min(ends, key=lambda channel: ends[channel])
-    return Place(place_s, max(spread, places_s[1] - places_s[0]), end if ends[end] < 9 else None)
+    resolution_s = float(np.hypot(*np.sort(spread_s)[:2])) / 2
+    return Place(place_s, max(spread, places_s[1] - places_s[0]), resolution_s, end if ends[end] < 9 else None)

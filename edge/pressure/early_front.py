@@ -1,8 +1,8 @@
 """The matched filter for the faintest leaks.
 
-A wave from beyond the driver reaches the follower one delay later. From a leak between them it comes early, by up to two
-delays, and a little less faded. The driver's own front says when to look and for what shape, so this is one test for
-each fall in pressure, where the plain shortfall is one for each tick, and it can afford a lower bar.
+A wave from beyond the driver reaches the follower one delay later. From a leak between them it comes up to two
+delays early, and a little less faded. The driver's own front says when to look and for what shape. So this is one test
+for each fall in pressure, where the plain shortfall is one for each tick, and it can afford a lower bar.
 """
 
 import numpy as np

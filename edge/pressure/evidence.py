@@ -4,6 +4,7 @@ Each is scaled so that noise and operations stay below 1.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,14 @@ STEP_SPREADS = 6.0
 _SHORTFALLS = (FAST, MEDIUM, SLOW)
 
 
+class Windows(NamedTuple):
+    """`features` is shaped (stops, features), and `by_scale`, any relation's worst shortfall, (stops, scales)."""
+
+    stops: Int64s
+    features: Floats
+    by_scale: Floats
+
+
 class Evidence:
     """Feed it ticks. `since` is the tick from which each channel has been healthy, or NEVER."""
 
@@ -33,18 +42,21 @@ class Evidence:
         self._kept: dict[str, Floats] = {}
         self._explained_at = np.full((SLOW, 1), -NEVER)
 
-    def feed(self, ticks: Int64s) -> tuple[Int64s, Floats]:
-        """The stops, a hop apart, at which a leak could now be seen, and their features."""
+    def feed(self, ticks: Int64s) -> Windows:
+        """The windows, a hop apart, in which a leak could now be seen."""
         stops = self.take(ticks)
         if not len(stops):
-            return stops, np.empty((0, len(FEATURE_NAMES)))
+            return Windows(stops, np.empty((0, len(FEATURE_NAMES))), np.empty((0, len(self._timing.scales))))
         origins = self._front.origins
         shape = step_shape(self.ledger, self._front, stops)
         usable = self.usable(stops)
         # By origin and feature: the evidence of a leak, and of anything at all that does not fit.
         leak, misfit = np.zeros((2, len(origins), len(FEATURE_NAMES), len(stops)))
+        by_scale = np.zeros((len(self._timing.scales), len(stops)))
         if self._relations:
-            shortfall, either = self._shortfalls(stops, usable)
+            excess, moved = self._excesses(stops, usable)
+            shortfall, either = self._shortfalls(excess, moved)
+            by_scale = -excess.min(axis=0)
             np.maximum.at(leak[:, :FRONT], self._origin_of, shortfall)
             np.maximum.at(misfit[:, :FRONT], self._origin_of, either)
         for row, index, found, expected in self.front_matches(stops, shape, usable):
@@ -54,7 +66,7 @@ class Evidence:
         leak[:, FRONT:] = self._hold("events", leak[:, FRONT:], 2)
         features = leak[0] if len(origins) == 1 else self._unexplained(stops, leak, misfit)
         ready = np.all([self._ready(index, stops, usable) for index in range(len(origins))], axis=0)
-        return stops[ready], np.ascontiguousarray(np.maximum(features.T[ready], FLOOR))
+        return Windows(stops[ready], np.maximum(features.T[ready], FLOOR, order="C"), by_scale.T[ready])
 
     def take(self, ticks: Int64s) -> Int64s:
         """Only enter the ticks in the ledger. Returns the stops that they complete."""
@@ -97,8 +109,8 @@ class Evidence:
             return stops - self.since[0] >= SHAPE_BEATS * self._timing.beat
         return (usable[self._origin_of == origin] >= self._timing.spans()[0]).any(axis=0)
 
-    def _shortfalls(self, stops: Int64s, usable: Int64s) -> tuple[Floats, Floats]:
-        """Shaped (relations, 3, stops): how far each follower is below its prediction, and how far either way."""
+    def _excesses(self, stops: Int64s, usable: Int64s) -> tuple[Floats, Floats]:
+        """Each residual over its bar, and how plainly each sensor moved, both shaped (rows, scales, stops)."""
         contrasts = self.ledger.contrasts(stops)
         levels = self.ledger.levels(stops, [(0, self._timing.beat)])[:, 0]
         strangeness = self._hold("strange", np.array([self._strangeness(one, levels) for one in self._relations]), 8)
@@ -110,12 +122,15 @@ class Evidence:
             )
             excess[row] = contrasts.residuals[row] / (bar + strangeness[row] * (activity[1] + activity[2]))
         excess[usable[:, None] < self._timing.spans()[:, None]] = 0
+        return excess, np.abs(contrasts.sensors) / (MOVED_SPREADS * self._front.spread[..., None])
+
+    def _shortfalls(self, excess: Floats, moved: Floats) -> tuple[Floats, Floats]:
+        """Shaped (relations, 3, stops): how far each follower is below its prediction, and how far either way."""
         below, above = self._hold("below", self._by_kind(-excess), 2), self._by_kind(excess)
         # A leak shows first as a shortfall. One that follows a surplus is the echo of something else.
         surplus = self._hold("surplus", above.max(axis=1), 16)
         shortfall = self._hold("shortfall", self._by_kind(-excess) - 3 * np.maximum(surplus - 1, 0)[:, None], 2)
         # A leak's wave reaches the driver too; a follower that sinks alone is drifting.
-        moved = self._by_kind(np.abs(contrasts.sensors) / (MOVED_SPREADS * self._front.spread[..., None]))
         moved = self._hold("moved", moved.max(axis=1), 2)[[one.channels[0] for one in self._relations], None]
         shortfall = np.where(moved >= 1, shortfall, np.minimum(shortfall, moved))
         return np.maximum(shortfall, 0), np.maximum(below, self._hold("above", above, 2))

@@ -105,12 +105,14 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
 class PhysicsFront(msgspec.Struct, frozen=True, kw_only=True, tag="pressure-physics"):
     """`spread`, shaped (channels, scales), is each sensor's change in quiet times.
 
+    A disturbance whose first wave plainly came from beyond a sensor is normal up to that sensor's `excuse`.
     `travel_s` is each sensor's place as a wave's travel time from the first, which stands at `first_position_m`.
     """
 
     timing: Timing
     spread: np.ndarray
     origins: tuple[Origin, ...]
+    excuse: tuple[float, ...] = ()
     travel_s: tuple[float, ...] | None = None
     first_position_m: float | None = None
     wave_speed_m_s: float | None = None

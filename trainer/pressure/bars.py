@@ -17,6 +17,7 @@ from pipehark.trainer.pressure.episodes import Study, measured_stops, touches
 from pipehark.trainer.pressure.folds import Folds
 
 SAFETY = 1.5  # the next operation may err by this much more than the worst one held out
+_ABOVE_WORST = 1.15
 _NOISE_SPREADS = 4.0
 _ACTIVE_SPREADS = 10.0
 _LEAST_FLUX_SHARE = 0.08  # a front sharper than any in training is blurred by the ticks, and errs by this much
@@ -48,7 +49,8 @@ def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alar
         activities.append(found.activity.astype(np.float32))
         quiets.append(whole & ~touches(~quiet, stops + piece.offset, spans))
         foreign = [
-            [one for one in study.episodes if one.plain and one.origin != own] for own in range(len(front.origins))
+            [one for one in study.episodes if one.origin != own and (one.plain or one.origin is not None)]
+            for own in range(len(front.origins))
         ]
         owns.append(
             [whole & ~touches(study.within(piece.stretch, one), stops + piece.offset, reach) for one in foreign]
@@ -76,13 +78,18 @@ def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alar
             # A few operations cannot show how the next will differ.
             count = sum(one.plain and one.origin == owner for one in study.episodes)
             shares[:, 1:] += relation.gain * 0.5 / max(1, count) ** 1.5
+        else:
+            noise = _with_wander(noise, scales, timing.beat)
+        # Real noise has heavier tails than Gaussian: stay above the worst that was seen.
+        beyond = -contrast[row] - np.einsum("sa,ast->st", shares, activity[row])
+        bar = np.maximum(limit * noise, _ABOVE_WORST * np.max(beyond, axis=1, where=own[owner], initial=0))
         steps = np.concatenate([np.zeros(1), *(np.abs(np.diff(part[:, row])) for part in residuals)])
         covariance = _covariance([part[:, row] for part in residuals], WINDOW_BEATS * timing.beat, noise[0])
         fitted.append(
             replace(
                 relation,
                 roughness=max(8.0, float(steps.mean())),
-                bar=limit * noise,
+                bar=bar,
                 shares=shares,
                 covariance=covariance if relation.resolved else relation.covariance,
             )
@@ -92,6 +99,16 @@ def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alar
 
 def _noise(quiet: Floats, otherwise: float) -> float:
     return float(np.sqrt(np.mean(np.square(quiet, dtype=np.float64)))) if len(quiet) > 20 else otherwise
+
+
+def _with_wander(noise: Floats, scales: np.ndarray, beat: int) -> Floats:
+    """With no relation to cancel it, the plant's own wander counts at every scale.
+
+    A pump or a supply that drifts by so much in half a minute can also do it at once, and more at another setting.
+    """
+    white = noise[0] * np.sqrt(scales[0] / scales)
+    wander = np.where(noise > 2 * white, np.sqrt(np.abs(noise**2 - white**2)), 0)[scales <= 16 * beat].max()
+    return np.maximum(noise, SAFETY * wander)
 
 
 def _envelope(activity: Floats, error: Floats) -> Floats:

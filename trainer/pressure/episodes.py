@@ -21,12 +21,15 @@ PLAIN_SPREADS = 12
 _LONGEST_BEATS = 64
 _STOPS_AT_ONCE = 1 << 14
 _MEASURED_STOPS = 100_000
-_TIMED_EPISODES = 400
+_TIMED_EPISODES = 5000
 
 
 @dataclass(eq=False)
 class Episode:
-    """Ticks `first` to `stop` of one stretch, with some quiet at both ends. `origin` is set once one explains it."""
+    """Ticks `first` to `stop` of one stretch, with some quiet at both ends.
+
+    `origin` is the one that explains it best. An `excused` one fits none, but plainly began beyond that sensor.
+    """
 
     stretch: int
     first: int
@@ -34,6 +37,7 @@ class Episode:
     spreads: Floats
     arrivals: Sequence[Arrival | None]
     origin: int | None = None
+    excused: int | None = None
 
     @property
     def plain(self) -> bool:

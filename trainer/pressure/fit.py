@@ -6,23 +6,24 @@ import numpy as np
 from msgspec.structs import replace
 
 from pipehark.edge.model import Model
-from pipehark.edge.pressure.evidence import Evidence
-from pipehark.edge.pressure.front import Origin, PhysicsFront
+from pipehark.edge.pressure.arrival import LEAD_IN_BEATS
+from pipehark.edge.pressure.evidence import FLOOR, Evidence
+from pipehark.edge.pressure.front import SLOW, Origin, PhysicsFront
 from pipehark.errors import InputError
 from pipehark.hardware.recording import Recording
 from pipehark.hardware.stream import Floats
 from pipehark.trainer.budget import DAY_S
 from pipehark.trainer.options import Progress, TrainOptions
 from pipehark.trainer.pressure import summary
-from pipehark.trainer.pressure.bars import fit_bars
-from pipehark.trainer.pressure.episodes import Study
+from pipehark.trainer.pressure.bars import SAFETY, fit_bars
+from pipehark.trainer.pressure.episodes import Episode, Study
 from pipehark.trainer.pressure.folds import Folds
 from pipehark.trainer.pressure.geometry import Geometry, check_geometry, study_line
 from pipehark.trainer.pressure.operations import fit_operations
-from pipehark.trainer.pressure.origins import OriginFit, find_origins
+from pipehark.trainer.pressure.origins import OriginFit, find_origins, place_of
 from pipehark.trainer.pressure.relations import blank_relation
 from pipehark.trainer.pressure.sensitivity import smallest_fall
-from pipehark.trainer.pressure.threshold import ODD, fit_cascade
+from pipehark.trainer.pressure.threshold import fit_cascade
 
 MAX_SENSORS = 12
 
@@ -52,16 +53,8 @@ def fit_physics(recordings: Sequence[Recording], options: TrainOptions, progress
     front = fit_operations(study, folds, front, ticks_between_alarms)
 
     progress("Fitting the cascade and its threshold")
-    features: list[Floats] = []
-    odd_events = []
-    for piece, held_out in folds.replay(front):
-        stops, rows = Evidence(held_out).feed(piece.ticks)
-        stops, rows = stops[stops > piece.lead_in], rows[stops > piece.lead_in]
-        features += [rows] * bool(len(rows))
-        name, start = places[piece.stretch]
-        odd = stops[rows.max(axis=1) > ODD]
-        firsts = odd[np.diff(odd, prepend=-np.inf) > timing.spans().max()]
-        odd_events += [(name, start / info.rate_hz + (piece.offset + stop) * tick_s) for stop in firsts.tolist()]
+    features, excuse = _held_out_features(study, folds, front)
+    front = replace(front, excuse=excuse)
     novelty, calibration = fit_cascade(
         features,
         hop_s=timing.hop * tick_s,
@@ -79,6 +72,14 @@ def fit_physics(recordings: Sequence[Recording], options: TrainOptions, progress
         threshold=calibration.threshold,
     )
     fall = smallest_fall(study, model, front)
+    odd = [one for one in study.episodes if one.plain and _began_inside(one, geometry, info.rate_hz)]
+    odd_events = [
+        (
+            places[one.stretch][0],
+            places[one.stretch][1] / info.rate_hz + (one.first + LEAD_IN_BEATS * timing.beat) * tick_s,
+        )
+        for one in odd
+    ]
     said = [
         *summary.modes(model, front, study),
         *summary.odd_events(odd_events),
@@ -88,6 +89,28 @@ def fit_physics(recordings: Sequence[Recording], options: TrainOptions, progress
         *summary.limits(model, front),
     ]
     return replace(model, summary=tuple(said), figures={"smallest_change": fall})
+
+
+def _held_out_features(study: Study, folds: Folds, front: PhysicsFront) -> tuple[list[Floats], tuple[float, ...]]:
+    """The features outside excused episodes, and how far those inside reach, by the sensor that excuses them."""
+    features, excuse = [], np.zeros(len(front.spread))
+    after = int(front.timing.spans()[front.timing.kinds() < SLOW].max())
+    for piece, held_out in folds.replay(front):
+        stops, rows, _ = Evidence(held_out).feed(piece.ticks)
+        stops, rows = stops[stops > piece.lead_in] + piece.offset, rows[stops > piece.lead_in]
+        for one in study.episodes:
+            if one.excused is not None and one.stretch == piece.stretch:
+                inside = (stops >= one.first) & (stops < one.stop + after)
+                excuse[one.excused] = max(excuse[one.excused], SAFETY * rows[inside].max(initial=0))
+                rows[inside] = FLOOR
+        features += [rows] * bool(len(rows))
+    return features, tuple(excuse.tolist())
+
+
+def _began_inside(episode: Episode, geometry: Geometry, rate_hz: float) -> bool:
+    place = place_of(episode, geometry, rate_hz)
+    transit_s = max(geometry.travel_s or [0])
+    return bool(place and place.resolution_s < transit_s / 30 and 0.1 < place.travel_s / transit_s < 0.9)
 
 
 def _assemble(study: Study, origins: Sequence[OriginFit], geometry: Geometry) -> PhysicsFront:

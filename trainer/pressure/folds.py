@@ -17,7 +17,7 @@ _LONGEST_PIECE = 1 << 16
 
 
 class Piece(NamedTuple):
-    """Part of a stretch. `ticks` begin at tick `offset`, early enough to warm up; those before `lead_in` are not its own."""
+    """Part of a stretch. `ticks` begin at tick `offset`; the first `lead_in` of them only warm the relations up."""
 
     fold: int
     stretch: int

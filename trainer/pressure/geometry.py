@@ -43,10 +43,12 @@ def study_line(stretches: Sequence[Floats], rate_hz: float, options: TrainOption
     transit_s = float(np.ptp(positions)) / speed if positions is not None and speed else _search(stretches, rate_hz)
     study = study_stretches(stretches, choose_timing(stretches, rate_hz, transit_s))
     measured = _measure(study, rate_hz)
-    measured_s = None if measured is None else float(measured.max())
+    measured_s = None if measured is None else float(np.nanmax(measured))
+    if measured is not None and np.isnan(measured).any():
+        measured = None
     if positions is not None and speed and measured_s and measured_s > 1.3 * (transit_s or 0):
         study = study_stretches(stretches, choose_timing(stretches, rate_hz, measured_s))
-    if positions is not None and not speed and measured_s:
+    if positions is not None and not speed and measured is not None and measured_s:
         speed = float(np.ptp(positions)) / measured_s
     if positions is not None and speed:
         travel_s = tuple(((positions - positions.min()) / speed).tolist())
@@ -72,7 +74,7 @@ def delays_from(sensor: int, episodes: Sequence[Episode]) -> Floats:
         timed = [
             (abs(late.sample - early.sample), early.spread + late.spread) for early, late in pairs if early and late
         ]
-        if timed:
+        if len(timed) > len(pairs) / 2:
             lags, spreads = np.array(timed).T
             lags = lags[spreads <= np.median(spreads)]
             if np.median(np.abs(lags - np.median(lags))) <= 0.1 * np.median(lags) + 0.5:
@@ -81,30 +83,33 @@ def delays_from(sensor: int, episodes: Sequence[Episode]) -> Floats:
 
 
 def _measure(study: Study, rate_hz: float) -> Floats | None:
-    """Each sensor's travel time from the one that most operations reach first, if a delay shows at all."""
-    timed = [episode for episode in study.episodes if sum(map(bool, episode.arrivals)) > 1]
+    """Each sensor's travel time from the one that most operations reach first, if a delay shows; NaN if unknown."""
+    timed = _heard_twice(study)
     if not timed:
         return None
     firsts = np.array([first_reached(episode) for episode in timed])
     sensor = int(np.bincount(firsts).argmax())
     delays = delays_from(sensor, [episode for episode, first in zip(timed, firsts, strict=True) if first == sensor])
-    return delays / rate_hz if np.isfinite(delays).all() and delays.max() >= RESOLVED_TICKS else None
+    return delays / rate_hz if np.nanmax(delays, initial=0) >= RESOLVED_TICKS else None
+
+
+def _heard_twice(study: Study) -> list[Episode]:
+    return [episode for episode in study.episodes if sum(map(bool, episode.arrivals)) > 1]
 
 
 def _search(stretches: Sequence[Floats], rate_hz: float) -> float | None:
     """On a long line a short beat splits each operation into one episode a sensor, so longer ones are tried."""
     if stretches[0].shape[1] < 2:
         return None
+    transit_s = None
     for tried_s in _TRIED_TRANSITS_S:
         try:
             study = study_stretches(stretches, choose_timing(stretches, rate_hz, tried_s))
         except InputError:
-            return None
-        plain = [episode for episode in study.episodes if episode.arrivals]
-        if not any(episode.plain for episode in study.episodes):
-            return None
-        if sum(all(episode.arrivals) for episode in plain) >= len(plain) / 2:
+            break
+        if len(_heard_twice(study)) >= sum(bool(episode.arrivals) for episode in study.episodes) / 2:
             measured = _measure(study, rate_hz)
-            if measured is not None or tried_s is None:
-                return None if measured is None else float(measured.max())
-    return None
+            transit_s = transit_s if measured is None else float(np.nanmax(measured))
+            if measured is None or np.isfinite(measured).all():
+                break
+    return transit_s

@@ -67,7 +67,7 @@ def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_betwee
 
 
 def _with_sizes(origin: Origin, sizes: Floats, largest: float, risk: float) -> Origin:
-    """A size far outside the recorded ones is no operation. Where delays show, a relation is the better judge of large ones."""
+    """A size far outside the recorded ones is no operation. Where delays show, relations judge the large ones."""
     smallest = 0.0
     if len(sizes) >= _FEWEST_SIZES:
         # With an exponential tail in log size, the next is this far below the least with probability `risk`.

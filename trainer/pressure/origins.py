@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipehark.edge.pressure.arrival import Place, locate
 from pipehark.trainer.pressure.episodes import Episode, Study
 from pipehark.trainer.pressure.geometry import Geometry, delays_from, first_reached
 from pipehark.trainer.pressure.relations import RelationFit
+
+_FEWEST_TO_COMPARE = 10
+_ODD_ERROR = 4
+_TWIN_GAIN = 0.7
 
 
 @dataclass
@@ -20,7 +25,7 @@ class OriginFit:
 
 
 def find_origins(study: Study, geometry: Geometry, rate_hz: float) -> list[OriginFit]:
-    """The commonest first. Sets each episode's `origin`, which stays None where no relation explains it."""
+    """The commonest first. Sets each episode's `origin` or `excused`."""
     origins: list[OriginFit] = []
     waiting = [episode for episode in study.episodes if episode.plain]
     while unused := [one for one in waiting if first_reached(one) not in [origin.sensor for origin in origins]]:
@@ -40,13 +45,40 @@ def find_origins(study: Study, geometry: Geometry, rate_hz: float) -> list[Origi
         _fit(study, origin.sensor, own, geometry, rate_hz) for origin, own in zip(origins, members, strict=True) if own
     ]
     _assign(study.episodes, origins)
+    _excuse(study, origins, geometry, rate_hz)
+    for episode in study.episodes:
+        # The user called it normal, so the nearest origin's bars must make room for it.
+        if episode.origin is None and episode.excused is None and origins:
+            episode.origin = int(np.argmin([origin.misfit(episode) for origin in origins]))
     return origins
+
+
+def place_of(episode: Episode, geometry: Geometry, rate_hz: float) -> Place | None:
+    return locate(episode.arrivals, geometry.travel_s, rate_hz) if geometry.travel_s else None
 
 
 def _assign(episodes: Sequence[Episode], origins: Sequence[OriginFit]) -> None:
     for episode in episodes:
         misfits = [origin.misfit(episode) for origin in origins]
         episode.origin = int(np.argmin(misfits)) if min(misfits, default=1) < 1 else None
+
+
+def _excuse(study: Study, origins: Sequence[OriginFit], geometry: Geometry, rate_hz: float) -> None:
+    """A pump start, or operations at both ends at once, would widen the bars for all leaks; arrival times need not."""
+    odd = [one for one in study.episodes if one.origin is None]
+    for index, origin in enumerate(origins):
+        own = [one for one in study.episodes if one.origin == index and one.plain]
+        if len(own) >= _FEWEST_TO_COMPARE:
+            errors = np.array([max((fit.relative_error(one) for fit in origin.fits), default=0) for one in own])
+            odd += [
+                one
+                for one, error in zip(own, errors, strict=True)
+                if error > _ODD_ERROR * np.quantile(errors, 0.7) + 0.01
+            ]
+    for episode in odd:
+        place = place_of(episode, geometry, rate_hz)
+        if place and geometry.travel_s and (sensor := place.surely_beyond(max(geometry.travel_s))) is not None:
+            episode.origin, episode.excused = None, sensor
 
 
 def _fit(study: Study, sensor: int, episodes: Sequence[Episode], geometry: Geometry, rate_hz: float) -> OriginFit:
@@ -67,4 +99,11 @@ def _fit(study: Study, sensor: int, episodes: Sequence[Episode], geometry: Geome
         for place, follower in enumerate(order)
         for driver in order[max(0, place - 2) : place]
     ]
-    return OriginFit(sensor, fits)
+    # Two sensors that move as one, with no delay, lie in one zone. Which moves more says only which valve was nearer.
+    quantum = study.front.timing.quantum
+    apart = [
+        fit
+        for fit in fits
+        if fit.relation.resolved or fit.relation.gain / np.divide(*quantum[fit.relation.channels]) < _TWIN_GAIN
+    ]
+    return OriginFit(sensor, apart or fits)

@@ -89,6 +89,10 @@ class RelationFit:
         design, target = self._design(episode)
         return float((target - design @ (self.relation.taps[self._reads] / (1 << TAP_BITS))).std())
 
+    def relative_error(self, episode: Episode) -> float:
+        """What is left beyond the noise, as a share of the follower's move."""
+        return max(0.0, self.error(episode) - 2 * self._noise) / max(1.0, self._design(episode)[1].std())
+
     def misfit(self, episode: Episode) -> float:
         """Below 1 if the follower did as predicted, to within its noise or a quarter of its move."""
         quiet = self._study.front.spread[self._channels].max(axis=1) * [self._blank.gain, 1]

@@ -33,7 +33,7 @@ def smallest_fall(study: Study, model: Model, front: PhysicsFront) -> float | No
     ramp = np.clip(np.arange(length) / timing.beat - _BEFORE_BEATS, 0, 1)[:, None] * gains / timing.quantum
 
     def found(ticks: np.ndarray, fall: float) -> bool:
-        features = Evidence(front).feed(ticks - np.rint(fall * ramp).astype(np.int64))[1]
+        features = Evidence(front).feed(ticks - np.rint(fall * ramp).astype(np.int64)).features
         return bool(novelty.score(features).max(initial=0) > model.threshold)
 
     least = float((front.spread.min(axis=1) * timing.quantum / gains).min())

@@ -1,0 +1,67 @@
+"""pipehark inspect"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pipehark.cli import options, say
+from pipehark.edge.runtime.wording import printable
+from pipehark.errors import InputError
+from pipehark.hardware.files import find_recordings
+from pipehark.hardware.files.describe import describe_recording, format_description
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="FILE_OR_MODEL")
+    options.add_channels(parser)
+    options.add_rate(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    status = 0
+    for path in (
+        file for given in args.paths for file in (find_recordings([given]) if Path(given).is_dir() else [given])
+    ):
+        try:
+            if Path(path).suffix.lower() == ".phk" or ".phk." in Path(path).name:
+                facts = _describe_model(path)
+                text = _format_model(facts)
+            else:
+                facts = describe_recording(path, channels=args.channels, rate_hz=args.rate)
+                text = format_description(facts)
+        except InputError as error:
+            say(f"pipehark: {error}")
+            status = 2
+            continue
+        print(msgspec.json.encode(facts).decode() if args.json else text)
+    return status
+
+
+def _describe_model(path: str | Path) -> dict[str, Any]:
+    from pipehark.edge.model_file import load_model, model_hash
+
+    model = load_model(path)
+    stages = [stage for stage in (model.novelty, model.classifier) if stage is not None]
+    return {
+        "source": str(path),
+        "hash": model_hash(model),
+        "size_bytes": Path(path).stat().st_size,
+        **{name: getattr(model, name) for name in ("sensor", "recipe", "channels", "units", "rate_hz", "threshold")},
+        "features": [name for stage in stages for name in stage.feature_names],
+        "labels": model.classifier.labels if model.classifier else (),
+        "summary": model.summary,
+    }
+
+
+def _format_model(facts: dict[str, Any]) -> str:
+    lines = [
+        "{source}: {sensor} model {hash}, {recipe} recipe, {size_bytes} bytes; checksum and self-test pass".format(
+            **facts
+        ),
+        f"  Features: {', '.join(facts['features'])}.",
+        *(f"  {line}" for line in facts["summary"]),
+    ]
+    return "\n".join(map(printable, lines))
