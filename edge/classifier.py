@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from pipehark.hardware.files.labels import NO_LEAK as NO_LEAK
 from pipehark.hardware.stream import Floats
 
-NO_LEAK = "no-leak"
 UNKNOWN = "unknown"
 
 

@@ -35,7 +35,11 @@ class Route:
         spans = f"{self.name}: its times run from {first_s:g} to {last_s:g} s, and the run lasts {duration_s:g} s"
         if first_s >= duration_s or last_s <= 0:
             raise InputError(f"{spans}; count them from the start of the recording")
-        return [f"{spans}; outside them the mean speed is assumed"] * bool(first_s > 2 or last_s < duration_s - 2)
+        notes = [f"{spans}; outside them the mean speed is assumed"] * bool(first_s > 2 or last_s < duration_s - 2)
+        steps_m = np.diff(self.distance_m)
+        if min(steps_m.max(), -steps_m.min()) > 1:
+            notes.append(f"{self.name}: the distance both rises and falls; if its counter was reset, correct it")
+        return notes
 
 
 def constant_speed(speed_m_s: float) -> Route:
@@ -66,16 +70,13 @@ def _column(table: dict[str, list[str]], unit: str, path: str | Path) -> Floats:
     scale = conversion(stated, unit)
     if scale is None:
         raise InputError(f"{path}: the unit of {name!r} is not known; give it in {unit}")
-    cells = table[name]
-    if any("," in cell for cell in cells) and all(re.fullmatch(r"[^,]*(,\d{3})*", cell) for cell in cells):
-        raise InputError(f"{path}: the commas in {name!r} could mark decimals or thousands; write a decimal point")
-    return np.array([_number(cell, scale[0], clock=unit == "s", where=f"{path}: {name!r}") for cell in cells])
+    return np.array([_number(cell, scale[0], clock=unit == "s", where=f"{path}: {name!r}") for cell in table[name]])
 
 
 def _number(cell: str, scale: float, *, clock: bool, where: str) -> float:
     """A number, or a time as [h:]mm:ss."""
     try:
-        parts = [float(part) for part in cell.replace(",", ".").split(":", 2 if clock else 0)]
+        parts = [float(part) for part in cell.split(":", 2 if clock else 0)]
     except ValueError:
         parts = [np.nan]
     if not np.isfinite(parts).all():

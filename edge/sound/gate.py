@@ -8,6 +8,7 @@ from pipehark.hardware.stream import Floats
 
 GATE_BANDS = 64
 _WIDTHS = (4, 16, 32)  # bands that must all have risen; a tone fills one or two
+_GAIN_DB = 6.0
 RISE_NAMES = tuple(f"rise_over_{width}_bands" for width in _WIDTHS)
 
 
@@ -19,7 +20,10 @@ class Baseline(msgspec.Struct, frozen=True):
 
     def rises(self, lasting_db: Floats) -> Floats:
         """In spreads, shaped (passages, RISE_NAMES). Quieter sound gives zero, and so is never news."""
-        ranked = np.sort(np.maximum(lasting_db - self.level_db, 0) / self.spread_db, axis=1)
+        rise_db = lasting_db - self.level_db
+        # A leak changes the spectrum's shape. A modest rise that every band shares is a change of gain.
+        shared_db = np.sort(rise_db + self.spread_db / 2, axis=1)[:, GATE_BANDS // 8, None]
+        ranked = np.sort(np.maximum(rise_db - np.clip(shared_db, 0, _GAIN_DB), 0) / self.spread_db, axis=1)
         return ranked[:, [-width for width in _WIDTHS]]
 
 

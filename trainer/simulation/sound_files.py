@@ -71,7 +71,7 @@ def write_examples(folder: str | Path, *, seed: int = 0, rate_hz: int = 40_000) 
         for aperture_mm in APERTURES_MM:
             name = f"labelled/{aperture_mm}mm-{take}.wav"
             hole = Leak(aperture_mm=aperture_mm, position_m=distance_m)
-            write(name, Scene(duration_s=3, rate_hz=rate_hz, leaks=(hole,)))
+            write(name, Scene(duration_s=6, rate_hz=rate_hz, leaks=(hole,)))
             rows.append(f"{name},{aperture_mm}mm")
     labels = folder / "labels.csv"
     labels.write_text("\n".join(rows) + "\n", encoding="utf-8")

@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from pipehark.hardware.stream import Floats
 
+_MOST_AXES = 16  # bounds the size of a model with many classes
+
 
 class Discriminant(TransformerMixin, BaseEstimator):
     """Weighted linear discriminants, scaled so that a class spreads by 1 along each.
@@ -41,7 +43,7 @@ class Discriminant(TransformerMixin, BaseEstimator):
 
         covariance = (1 - self.shrinkage) * within.T @ within + self.shrinkage * np.eye(used.sum())
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-        axes = np.linalg.svd(between @ whitening, full_matrices=False)[2][: len(means) - 1].T
+        axes = np.linalg.svd(between @ whitening, full_matrices=False)[2][: min(len(means) - 1, _MOST_AXES)].T
         if self.extra:
             rest = within @ whitening @ (np.eye(len(axes)) - axes @ axes.T)
             count = min(self.extra, len(axes) - axes.shape[1])

@@ -1,6 +1,5 @@
 """Training hydrophone models: a gate from leak-free sound, or a classifier and a gate from labelled sound."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -94,9 +93,6 @@ def _check_labels(files: Sequence[LabelledFile], name: str | Path) -> tuple[str,
             f"{name}: it has {len(labels)} label(s), and a classifier takes 2 to {MAX_CLASSES}. "
             "For leak-free sound alone, train on the files without --labels"
         )
-    path, count = Counter(file.path.resolve() for file in files).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{name}: {path} is listed {count} times")
     return labels
 
 
@@ -145,7 +141,8 @@ def _choose_alarm(
         why = f"the gate hears {heard} of the {len(leaks)} leak recordings"
         if heard >= _leak_recall(model.figures.get("cross_validation")) * len(leaks):
             return replace(gated, summary=(*gated.summary, f"The classifier labels the alarms; {why}."))
-    rule = LatchRule(need=2, of=2, clear_after=2)
+    need = 1 if front.passage_samples / model.rate_hz >= 3 else 2
+    rule = LatchRule(need=need, of=need, clear_after=2)
     return replace(
         model,
         front=replace(front, hop_windows=front.passage_windows, latch=rule, least_db=least_db),

@@ -87,7 +87,7 @@ def fit_calibrated(
     threshold, alarms = _lowest_threshold(scores, front.latch, max(1, int(per_day * held_out_s / budget.DAY_S)))
     proven_per_day = float(budget.poisson_upper(alarms)) * budget.DAY_S / held_out_s
     gate = fit_levels(lasting_db)
-    rises = np.outer(np.arange(1, 1000) / 10, np.ones(len(RISE_NAMES)))
+    rises = np.outer(np.arange(1, 1000) / 10, np.eye(len(RISE_NAMES))[0])
     least = rises[np.argmax(gate.novelty.score(rises) > threshold), 0] * np.median(gate.baseline.spread_db)
     said = [
         f"The gate alarms on sound that stays about {least:.1f} dB above the loudest leak-free level "

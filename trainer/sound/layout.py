@@ -26,7 +26,7 @@ def make_front(window: int, rate_hz: float, recipe: Recipe = "default") -> Sound
     window -= window % 2
     window_s = window / rate_hz
     hop = max(1, round(_HOP_S / window_s))
-    need = math.ceil(_PERSIST_S / (hop * window_s) - 0.1)
+    need = max(1, round(_PERSIST_S / (hop * window_s)))
     return SoundFront(
         window_samples=window,
         passage_windows=max(3, round(np.clip(12 * window_s, 2, 4) / window_s)),
