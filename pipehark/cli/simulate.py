@@ -4,6 +4,7 @@ import argparse
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,7 @@ def _pressure(args: argparse.Namespace) -> list[list[object]]:
 def _line(args: argparse.Namespace) -> Line:
     line = LINES[args.line or "short"]
     stretch = (args.length or line.length_m) / line.length_m
-    changes = {
+    changes: dict[str, Any] = {
         "sensors_m": args.positions or tuple(at * stretch for at in line.sensors_m),
         "offtake_m": line.offtake_m and line.offtake_m * stretch,
         "pump": line.pump or (Pump() if args.pump else None),

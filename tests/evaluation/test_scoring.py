@@ -56,7 +56,8 @@ def test_a_fingerprint_survives_a_unit_and_a_cut_but_not_silence(rng):
     ("table", "cause"),
     [
         ("file,start\na.csv,1", "no column onset_s"),
-        ("file,onset_s\nb.csv,1", "not a file"),
+        ("file,onset_s\nb.csv,1", "no such file"),
+        ("file,onset_s,end (min)\na.csv,1,2", "no column end_s"),
         ("file,onset_s\na.csv,soon", "not a number"),
         ("file,onset_s\na.csv,nan", "not a number"),
         ("file,onset_s,size\na.csv,,big", "needs an onset_s"),
@@ -74,7 +75,7 @@ def test_a_bad_leak_table_is_named(tmp_path, table, cause):
 def test_each_file_counts_once_and_the_table_is_no_recording(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text("time_s,p\n0,1\n1,2\n")
-    (tmp_path / "leaks.csv").write_text("File,Onset_s,End_s\nb.csv,50,\nb.csv,5,9\n")
+    (tmp_path / "leaks.csv").write_text("File;Onset (s);End [s]\nb.csv;50,0;\nb.csv;5;9\n")
     cases = gather_cases([tmp_path, tmp_path / "a.csv"], leaks=tmp_path / "leaks.csv", labels=None)
     assert [(case.path.name, case.leaks) for case in cases] == [
         ("a.csv", ()),

@@ -1,6 +1,7 @@
 """The recordings to evaluate on, and what is known to be in them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,8 +10,10 @@ from pathlib import Path
 from pipehark.edge.classifier import NO_LEAK
 from pipehark.errors import InputError
 from pipehark.hardware.files import find_recordings
-from pipehark.hardware.files.labels import read_labels
+from pipehark.hardware.files.labels import _locate, read_labels
 from pipehark.hardware.files.tables import read_columns
+
+_COLUMNS = ("file", "onset_s", "end_s", "position_m", "size")
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,18 @@ def gather_cases(paths: Sequence[str | Path], *, leaks: Path | None, labels: Pat
 
 
 def _read_leaks(table: Path) -> dict[Path, Case]:
-    columns = read_columns(table)
-    if missing := [name for name in ("file", "onset_s") if name not in columns]:
-        raise InputError(f"{table}: no column {missing[0]}; the columns are file,onset_s[,end_s,position_m,size]")
+    columns = _read_leak_columns(table)
     cases: dict[Path, Case] = {}
+    spellings: dict[str, str] = {}
     for cells in zip(*columns.values(), strict=True):
         row = dict(zip(columns, cells, strict=True))
-        path = table.parent / row["file"]
-        if not path.is_file():
-            raise InputError(f"{table}: {row['file']!r} is not a file; paths are relative to this table")
+        path = _locate(row["file"], str(table))
         onset_s, end_s, position_m = (_number(table, row, name) for name in ("onset_s", "end_s", "position_m"))
         if onset_s is None or onset_s < 0 or (end_s is not None and end_s <= onset_s):
             raise InputError(f"{table}: the leak in {row['file']} needs an onset_s of 0 or more, before any end_s")
         case = cases.get(path.resolve(), Case(path))
-        leak = KnownLeak(onset_s, end_s or math.inf, position_m, row.get("size") or KnownLeak.size)
+        size = row.get("size") or KnownLeak.size
+        leak = KnownLeak(onset_s, end_s or math.inf, position_m, spellings.setdefault(size.casefold(), size))
         leaks = sorted((*case.leaks, leak), key=lambda one: one.onset_s)
         if any(first.end_s > second.onset_s for first, second in pairwise(leaks)):
             raise InputError(f"{table}: the leaks in {row['file']} overlap; give the earlier one an end_s")
@@ -65,6 +66,19 @@ def _read_leaks(table: Path) -> dict[Path, Case]:
     if not cases:
         raise InputError(f"{table}: lists no leak")
     return cases
+
+
+def _read_leak_columns(table: Path) -> dict[str, list[str]]:
+    """`Onset (s)` is `onset_s`. A time or place in another unit, or in none, is refused and not passed over."""
+    read = read_columns(table, known=_COLUMNS)
+    columns = {"_".join(re.findall(r"[^\W_]+", name)): cells for name, cells in read.items()}
+    for wanted in _COLUMNS:
+        near = [name for name in columns if "_" in wanted and name.split("_")[0] == wanted.split("_")[0]]
+        if wanted not in columns and (near or wanted in _COLUMNS[:2]):
+            raise InputError(
+                f"{table}: no column {wanted}; write {', '.join(_COLUMNS[:2])} and any of {', '.join(_COLUMNS[2:])}"
+            )
+    return columns
 
 
 def _number(table: Path, row: dict[str, str], name: str) -> float | None:

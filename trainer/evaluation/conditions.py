@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipehark.edge.health import HealthLimits
 from pipehark.edge.model import Model
 from pipehark.errors import ModelError
 from pipehark.hardware.recording import true_runs
-from pipehark.hardware.stream import Block, Floats
+from pipehark.hardware.stream import Block
 from pipehark.trainer.simulation.pipe_noise import SensorNoise, Sensors
 
-THRESHOLD_FACTORS = (0.4, 0.6, 0.8, 1.5, 2.5)
+THRESHOLD_FACTORS = (0.15, 0.4, 0.7, 2, 5)
 _MOST_SENSORS_OUT = 4
 
 
@@ -29,16 +30,16 @@ class Condition:
 AS_RECORDED = Condition(name="As recorded")
 
 
-def sensor_noise(model: Model) -> Floats:
-    """Each channel's noise in training. Disturbances and injected leaks are sized by it, so no unit is built in."""
+def sensor_limits(model: Model) -> HealthLimits:
+    """Disturbances and injected leaks are sized by the noise seen in training, so that no unit is built in."""
     if model.health is None:
         raise ModelError("the model has no sensor limits")
-    return np.asarray(model.health.noise, dtype=np.float64)
+    return model.health
 
 
 def conditions_for(model: Model) -> list[Condition]:
     """As recorded comes first."""
-    noise = sensor_noise(model)
+    noise = sensor_limits(model).noise
     spikes = SensorNoise(white=0, spike=24 * noise, spikes_per_minute=2)
     if model.sensor == "pressure":
         spoiled = [

@@ -10,12 +10,13 @@ from pipehark.edge.pressure.front import PhysicsFront
 from pipehark.hardware.stream import Block, Floats
 from pipehark.hardware.units import conversion
 from pipehark.trainer.evaluation.cases import KnownLeak
-from pipehark.trainer.evaluation.conditions import sensor_noise
+from pipehark.trainer.evaluation.conditions import sensor_limits
 from pipehark.trainer.evaluation.replay import Replay
 
 DROPS_IN_NOISE = (0.5, 1, 2, 5, 10, 30)
 LEVELS_DB = (-40, -30, -20, -10, 0)
 _WATCH_S = {"pressure": 30.0, "hydrophone": 6.0}
+_LEAST_WATCH_S = {"pressure": 15.0, "hydrophone": 4.5}  # any less, and a miss would say nothing
 _OPENING_S = (0.5, 3.0)
 
 
@@ -37,9 +38,9 @@ def choose_sites(model: Model, clean: Replay, count: int, rng: np.random.Generat
     watch = max(settled, round(_WATCH_S[model.sensor] * model.rate_hz))
     room = []
     for start, stop in _calm_spans(clean, model.rate_hz):
-        if stop - start >= max(1.2 * least, least + 4):
-            before = int(np.clip((stop - start) // 2, least, settled))
-            after = min(watch, int(0.8 * (stop - start - before)))
+        before = int(np.clip((stop - start) // 2, least, settled))
+        after = min(watch, int(0.9 * (stop - start - before)))
+        if after >= max(_LEAST_WATCH_S[model.sensor] * model.rate_hz, least / 3):
             room.append((start, start + before, stop - after, after))
     if not room:
         return []
@@ -74,11 +75,12 @@ def inject(model: Model, site: Site, samples: Floats, rng: np.random.Generator) 
         for level_db in LEVELS_DB:
             yield KnownLeak(onset_s, size=f"{level_db} dB"), samples + 10 ** (level_db / 20) * sound[:, None]
         return
-    position_m, delays_s = _place(model, rng)
-    opened = np.clip((time_s[:, None] - onset_s - delays_s) / rng.uniform(*_OPENING_S), 0, 1)
-    first_unit = model.units[0] or ""
+    first_unit, limits = model.units[0] or "", sensor_limits(model)
     gains = np.array([(conversion(first_unit, unit or "") or (1.0, 0.0))[0] for unit in model.units])
-    noise = float(np.median(sensor_noise(model) / gains))
+    noise = float(np.median(limits.noise / gains))
+    position_m, delays_s = _place(model, rng)
+    swing = (limits.high - limits.low) / gains
+    opened = _drop(time_s[:, None] - onset_s - delays_s, swing, float(np.ptp(_travel_s(model))), rng)
     for multiple in DROPS_IN_NOISE:
         drop = float(f"{multiple * noise:.2g}")
         leak = KnownLeak(onset_s, position_m=position_m, size=f"{drop:g} {first_unit}".strip())
@@ -92,14 +94,25 @@ def describe_injection(model: Model) -> str:
             "Each is the simulated sound of a jet, at a level relative to the recording's own. "
             "A real leak's sound depends on the pipe."
         )
-    if np.ptp(_travel_s(model)):
-        timing = "reaching each sensor when a wave from a random place between them would"
-    else:
-        timing = "at every sensor at once, since the model knows no travel time between them"
+    drop = f"Each is a drop of {DROPS_IN_NOISE[0]:g} to {DROPS_IN_NOISE[-1]:g} times the sensors' noise"
+    if not np.ptp(_travel_s(model)):
+        return f"{drop}, lasting and at every sensor at once, since the model knows no travel time between them."
     return (
-        f"Each is a lasting drop of {DROPS_IN_NOISE[0]:g} to {DROPS_IN_NOISE[-1]:g} times the sensors' noise, {timing}. "
-        "They have no friction or echoes: a real leak's drop fades with distance, and beside a reservoir does not last."
+        f"{drop}, which reaches each sensor when a wave from a random place between them would. Less of it lasts at a "
+        "sensor that moved little in training. Friction and other echoes make a real leak somewhat harder to find."
     )
+
+
+def _drop(since_arrival_s: Floats, swing: Floats, transit_s: float, rng: np.random.Generator) -> Floats:
+    """The share of the drop that each sensor shows.
+
+    A sensor whose `swing` is a tenth of the widest stands about a tenth of the line from a fixed head, whose echo
+    soon takes back nine tenths of the drop. Leaving that out would make any leak look easy to find.
+    """
+    opening_s = rng.uniform(*_OPENING_S)
+    lasting = swing / swing.max() if transit_s and swing.max() > 0 else np.ones(len(swing))
+    echo = np.clip((since_arrival_s - 2 * lasting * transit_s) / opening_s, 0, 1)
+    return np.clip(since_arrival_s / opening_s, 0, 1) - (1 - lasting) * echo
 
 
 def _travel_s(model: Model) -> Floats:
@@ -120,7 +133,7 @@ def _leak_sound(count: int, rate_hz: float, rng: np.random.Generator) -> Floats:
     from pipehark.trainer.simulation.sound import leak_density
 
     aperture_mm = float(np.exp(rng.uniform(np.log(0.6), np.log(6))))
-    frequency_hz = np.fft.rfftfreq(count, 1 / rate_hz)
+    frequency_hz = np.fft.rfftfreq(count, 1 / rate_hz).astype(np.float64)
     density = leak_density(frequency_hz, aperture_mm=aperture_mm, pressure_mpa=0.6, distance_m=np.array([2.0]))[0]
     sound = np.fft.irfft(np.fft.rfft(rng.normal(size=count)) * np.sqrt(density), count)
     return sound / sound.std()

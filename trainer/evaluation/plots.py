@@ -23,12 +23,13 @@ _EVENT_STYLES = {"leak": (RED, "-", "alarm"), "clear": (GREEN, "--", "clear"), "
 def plot_trace(model: Model, replay: Replay) -> Markup:
     """Each channel and the score, with the true leaks shaded and the events marked."""
     channels = model.channels[:_MOST_CHANNELS]
-    with drawing(0.9 + 0.85 * (len(channels) + 1)) as figure:
+    with drawing(0.9 + 0.95 * (len(channels) + 1)) as figure:
         *panels, scored = axes = figure.subplots(len(channels) + 1, sharex=True)
         time_s, low, high = replay.sketch.samples.bands()
         for index, (panel, name, unit) in enumerate(zip(panels, channels, model.units, strict=False)):
             panel.fill_between(time_s, low[:, index], high[:, index], color=BLUE, linewidth=0.6)
-            panel.set_ylabel(name[:16] + (f"\n{unit[:16]}" if unit else ""))
+            panel.set_title(name[:80], fontsize=9, pad=2)
+            panel.set_ylabel((unit or "")[:12])
         time_s, _, high = replay.sketch.scores.bands()
         judged = np.isfinite(high[:, 0])
         scored.plot(time_s[judged], high[judged, 0], ".", color=INK, markersize=2.5)
@@ -135,7 +136,7 @@ def _mark_events(axes: Axes, replay: Replay, last_s: float) -> None:
     for kind, (colour, style, label) in _EVENT_STYLES.items():
         if times_s := [event.time_s for event in replay.events if event.event == kind]:
             upright = axes.get_xaxis_transform()
-            axes.vlines(times_s, 0, 1, colour, style, label=label, linewidth=1.2, transform=upright)
+            axes.vlines(times_s, 0, 1, colors=colour, linestyle=style, label=label, linewidth=1.2, transform=upright)
 
 
 def _with_bars(estimates: Sequence[Estimate]) -> tuple[Floats, Floats]:

@@ -36,7 +36,8 @@ def headlines(report: Report) -> dict[str, tuple[str, str]]:
     if any(file.trained_on for file in report.files):
         tables.reverse()
     if error := report.accuracy.median_position_error_m:
-        said["Accuracy"] = f"Median position error {number(error.value)} m", f"of {_count(error.count, 'leak')} placed"
+        placed = f"{error.count} of the {_count(found.found, 'leak')} found could be placed and checked"
+        said["Accuracy"] = f"Median position error {number(error.value)} m", placed
     elif table := next(filter(None, tables), None):
         basis = f"cross-validated by {table.split}" if table.split else "on the labelled files"
         said["Accuracy"] = f"Balanced accuracy {table.balanced_accuracy:.0%}", basis

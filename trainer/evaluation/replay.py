@@ -30,7 +30,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Outcome:
-    """`watched_s` is the leak-free time in which windows were judged: blind time is no evidence of calm."""
+    """`watched_s` is the time in which a false alarm could have been raised: leak-free, judged, and not in alarm."""
 
     findings: list[Finding]
     false_alarms_s: list[float]
@@ -125,26 +125,34 @@ class _Trial:
         self._spoiler = Spoiler(condition, model, rng)
         tried = msgspec.structs.replace(model, threshold=model.threshold * condition.threshold_factor)
         self._detector = Detector(tried, trace=self._note)
-        self._leak_free_windows, self._hop_s, self._last_s = 0, math.inf, -math.inf
+        self._watched_windows, self._hop_s, self._last_s = 0, math.inf, -math.inf
+        self._leak_free_s: list[Floats] = []
 
     def feed(self, block: Block) -> None:
         for piece in self._spoiler.spoil(block):
-            self.events += self._detector.feed(piece)
+            self._take(self._detector.leaking, self._detector.feed(piece))
 
     def finish(self) -> Outcome:
-        self.events += self._detector.finish()
+        self._take(self._detector.leaking, self._detector.finish())
         return Outcome(
             *match_alarms(self.events, self._leaks, grace_s=self._grace_s),
             sensor_faults=sum(event.event == "sensor_fault" for event in self.events),
             windows=self._detector.windows_scored,
-            watched_s=self._leak_free_windows * self._hop_s if self._hop_s < math.inf else 0.0,
+            watched_s=self._watched_windows * self._hop_s if self._hop_s < math.inf else 0.0,
         )
+
+    def _take(self, was_leaking: bool, events: list[Event]) -> None:
+        self.events += events
+        changes_s = [event.time_s for event in events if event.event in ("leak", "clear")]
+        for time_s in self._leak_free_s:
+            self._watched_windows += int(np.sum(np.searchsorted(changes_s, time_s - 1e-6) % 2 == was_leaking))
+        self._leak_free_s.clear()
 
     def _note(self, trace: Trace) -> None:
         if not len(trace.time_s):
             return
         self._hop_s = min(self._hop_s, float(np.diff(trace.time_s, prepend=self._last_s).min()))
         self._last_s = trace.time_s[-1]
-        self._leak_free_windows += int(np.sum(during_leak(trace.time_s, self._leaks, grace_s=self._grace_s) < 0))
+        self._leak_free_s.append(trace.time_s[during_leak(trace.time_s, self._leaks, grace_s=self._grace_s) < 0])
         if self.sketch:
             self.sketch.add_trace(trace)

@@ -10,7 +10,7 @@ from pipehark.errors import InputError
 GRAVITY_M_S2 = 9.81
 KPA_PER_M = 9.81  # of water
 _VISCOSITY_M2_S = 1e-6
-_FEWEST_REACHES, _MOST_REACHES = 200, 100_000
+_FEWEST_REACHES, _MOST_REACHES = 200, 20_000
 
 Control = Literal["valve", "offtake", "pump"]
 

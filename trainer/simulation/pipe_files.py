@@ -109,10 +109,9 @@ def write_line(stem: str | Path, line: Line, *, seed: int = 0) -> None:
 
 
 def _describe(run: Run, line: Line) -> list[str]:
-    leak = [(leak.fraction, leak.position_m, leak.onset_s, leak.opening_s) for leak in run.leaks] or [(None,) * 4]
-    move = [
-        (move.to - (run.pump_speed if move.control == "pump" else 1), move.onset_s, move.duration_s)
-        for move in run.moves
-    ] or [(None,) * 3]
-    values = (1000 * (run.flow_m3_s or line.flow_m3_s), *leak[0], *move[0])
+    leak = [value for one in run.leaks for value in (one.fraction, one.position_m, one.onset_s, one.opening_s)]
+    move = []
+    for one in run.moves:
+        move += [one.to - (run.pump_speed if one.control == "pump" else 1), one.onset_s, one.duration_s]
+    values = (1000 * (run.flow_m3_s or line.flow_m3_s), *(leak or [None] * 4), *(move or [None] * 3))
     return ["" if value is None else f"{value:.6g}" for value in values]

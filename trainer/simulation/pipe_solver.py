@@ -70,7 +70,7 @@ class _Solver:
     def advance(self, start: int, stop: int) -> Floats:
         line, every = self._line, self._line.steps_per_sample
         step_s = 1 / (line.rate_hz * every)
-        time_s = np.arange(start * every, stop * every) * step_s
+        time_s = np.arange(start * every, stop * every, dtype=np.float64) * step_s
         orifices = np.zeros((len(time_s), len(self._nodes)))
         orifices[:, self._column_of[0]] = self._offtake * self._setting("offtake", time_s, 1.0)
         for leak, size, column in zip(self._run.leaks, self._holes, self._column_of[1:], strict=True):
