@@ -37,7 +37,7 @@ class ForestSelector(SelectorMixin, BaseEstimator):
             copies = np.tile(rows[unseen], (rows.shape[1] + 1, 1, 1))  # the last stays as it is
             for feature in range(rows.shape[1]):
                 rng.shuffle(copies[feature, :, feature])
-            errors = (tree.predict(np.vstack(copies)).reshape(len(copies), -1) != codes[unseen]).mean(axis=1)
+            errors = (tree.predict(np.concatenate(copies)).reshape(len(copies), -1) != codes[unseen]).mean(axis=1)
             self.importances_ += (errors[:-1] - errors[-1]) / self.n_trees
         return self
 

@@ -57,7 +57,7 @@ def leak_density(frequency_hz: Floats, *, aperture_mm: float, pressure_mpa: floa
 def record(scene: Scene, *, seed: int) -> Iterator[Floats]:
     """The scene's samples, in blocks, so that an hour needs no more memory than a second."""
     rng = np.random.default_rng(seed)
-    knocks = [(round(time_s * scene.rate_hz), rng.integers(2**32)) for time_s in scene.knocks_s]
+    knocks = [(round(time_s * scene.rate_hz), int(rng.integers(2**32))) for time_s in scene.knocks_s]
     drift_rad = rng.uniform(0, 2 * np.pi, 2)
     hop, total = _FRAME // 2, round(scene.duration_s * scene.rate_hz)
     # The squares of this taper sum to one across overlapping frames, so the noise has no seams.
@@ -80,7 +80,7 @@ def record(scene: Scene, *, seed: int) -> Iterator[Floats]:
 
 
 def _density(scene: Scene, time_s: Floats, drift_rad: Floats) -> Floats:
-    frequency_hz = np.fft.rfftfreq(_FRAME, 1 / scene.rate_hz)
+    frequency_hz = np.linspace(0, scene.rate_hz / 2, _FRAME // 2 + 1)
     drift_db = 0.7 * np.sin(2 * np.pi * time_s[:, None] / (7.3, 23.0) + drift_rad).sum(axis=1, keepdims=True)
     density = 10 ** (drift_db / 10) * 6e-8 / (1 + (frequency_hz / 150) ** 2) + 1e-11
     for leak in scene.leaks:

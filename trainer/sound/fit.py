@@ -121,7 +121,7 @@ def _with_gate(model: Model, levels_db: Floats, options: TrainOptions, progress:
 def _choose_alarm(
     model: Model, files: Sequence[LabelledFile], reader: Reader, options: TrainOptions, progress: Progress
 ) -> Model:
-    """The gate raises the alarms, since it also hears leaks of untaught kinds, unless the classifier hears more."""
+    """The gate raises the alarms, since it also hears leaks of untaught kinds, unless the classifier does better."""
     front = reader.front
     leaks = [
         lasting_levels(levels, front)
@@ -139,7 +139,7 @@ def _choose_alarm(
         gate = Gate(gated.front.baseline, gated.novelty)
         heard = sum(_alarms(gate.score(one), front.latch, gated.threshold) for one in leaks)
         why = f"the gate hears {heard} of the {len(leaks)} leak recordings"
-        if heard >= _leak_recall(model.figures.get("cross_validation")) * len(leaks):
+        if heard >= _net_recall(model.figures.get("cross_validation")) * len(leaks):
             return replace(gated, summary=(*gated.summary, f"The classifier labels the alarms; {why}."))
     need = 1 if front.passage_samples / model.rate_hz >= 3 else 2
     rule = LatchRule(need=need, of=need, clear_after=2)
@@ -155,12 +155,13 @@ def _alarms(scores: Floats, rule: LatchRule, threshold: float) -> bool:
     return bool((scores.min() if len(scores) < rule.of else rule.sustained(scores).max()) > threshold)
 
 
-def _leak_recall(validation: dict[str, Any] | None) -> float:
-    """The share of held-out leaks that were taken for some class of leak."""
+def _net_recall(validation: dict[str, Any] | None) -> float:
+    """The share of held-out leaks taken for some class of leak, less the share of leak-free sound so taken."""
     if not validation:
         return 0.0
     confusion, is_leak = np.array(validation["confusion"]), ~np.isin(validation["labels"], (NO_LEAK, UNKNOWN))
-    return confusion[is_leak][:, is_leak].sum() / max(confusion[is_leak].sum(), 1)
+    found, false = (rows[:, is_leak].sum() / max(rows.sum(), 1) for rows in (confusion[is_leak], confusion[~is_leak]))
+    return found - false
 
 
 def _describe(classifier: Classifier, validation: dict[str, Any], windows: int, window_s: float) -> list[str]:
