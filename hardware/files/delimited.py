@@ -56,7 +56,7 @@ class DelimitedTable(Table):
         return self._layout.kinds[column] is None and bool(pressure_columns([column], self.names, self.units))
 
     def _sample(self, column: int) -> np.ndarray:
-        return np.array([parse_number(cell) for cell in self._layout.cells(column)], dtype=float)
+        return np.array([parse_number(cell) for cell in self._layout.columns[column]], dtype=float)
 
     def _counts_rows(self, column: int) -> bool:
         return column == 0 and len(steps := np.diff(self._sample(column))) > 2 and bool((steps == 1).all())
@@ -70,7 +70,7 @@ class DelimitedTable(Table):
         clock = first.get("clock", first.get("minutes"))
         if "date" in first:
             self._use_stamps([first["date"]], "date")
-        elif "day" in first and clock is not None and not any("." in c[:6] for c in self._layout.cells(clock)):
+        elif "day" in first and clock is not None and not any("." in c[:6] for c in self._layout.columns[clock]):
             self._use_stamps([first["day"], clock], "date")
         elif clock is not None:
             self._use_stamps([clock], kinds[clock] or "")
@@ -81,20 +81,20 @@ class DelimitedTable(Table):
         elif not self._layout.headings and kinds.count("number") > 1 and looks_like_time(self._sample(0)):
             self._time_columns, self.time_name = [0], "column 1"
         elif unread := [column for column in named if kinds[column] == "text"]:
-            example = self._layout.cells(unread[0])[0][:60]
+            example = self._layout.columns[unread[0]][0][:60]
             self.time_problem = f"cannot read {names[unread[0]]!r} as a time: {example!r}; write YYYY-MM-DD hh:mm:ss"
             self.hides_times = True
 
     def _use_stamps(self, columns: list[int], kind: str) -> None:
         self._time_columns, self.time_name = columns, self.names[columns[-1]] or f"column {columns[-1] + 1}"
         self._stamps = StampReader(self.name, kind)
-        cells = self._layout.cells(columns[0])
+        cells = self._layout.columns[columns[0]]
         hours_or_minutes = kind == "minutes" and all(len(cell) <= 5 and cell.zfill(5) < "24" for cell in cells)
         self.time_scales = (1.0, 60.0) if hours_or_minutes else (1.0,)
 
     def _refuse_stacked_sensors(self) -> None:
         for column, name in enumerate(self.names):
-            cells = self._layout.cells(column) if name_key(name) in _SENSOR_COLUMNS else []
+            cells = self._layout.columns[column] if name_key(name) in _SENSOR_COLUMNS else []
             if 1 < len(sensors := sorted(set(cells))) <= len(cells) / 2:
                 raise InputError(
                     f"{self.name}: column {name!r} mixes the rows of {quote_names(sensors)}; "
@@ -108,7 +108,7 @@ class DelimitedTable(Table):
         self.rate_hz = stated_rate_hz(layout.preamble)
         units = stated_pressure_units(layout.preamble)
         for column, name in enumerate(self.names):
-            if name_key(name) in ("unit", "units") and len(cells := set(layout.cells(column))) == 1:
+            if name_key(name) in ("unit", "units") and len(cells := set(layout.columns[column])) == 1:
                 units = stated_pressure_units([f"unit {cells.pop()}"]) or units
         sensors = [column for column in self.numeric if not is_bookkeeping(self.names[column], self.units[column])]
         sensors = pressure_columns(sensors, self.names, self.units) or sensors
@@ -130,13 +130,10 @@ class DelimitedTable(Table):
             return None
         return (self._stamps.origins[0] - datetime.date(1970, 1, 1)).days * DAY_S + first_s
 
-    def clock_changes_at(self, time_s: float) -> bool:
-        if self._stamps is None or self._stamps.zoned or time_s % DAY_S > 4.5 * 3600:
-            return False
-        days = (origin.toordinal() + int(time_s // DAY_S) for origin in self._stamps.origins)
-        dates = [datetime.date.fromordinal(day) for day in days if 0 < day <= datetime.date.max.toordinal()]
-        # Everywhere, clocks go forward in a night from Friday to Sunday, in that hemisphere's spring.
-        return any(date.month in (3, 4, 9, 10) and date.weekday() >= 4 for date in dates)
+    def local_days(self) -> list[datetime.date] | None:
+        if self._stamps is None:
+            return super().local_days()
+        return None if self._stamps.zoned else self._stamps.origins
 
     def close(self) -> None:
         self._batches.close()

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import zip_longest
 
 from pipehark.errors import InputError
 from pipehark.hardware.files.limits import MAX_COLUMNS
@@ -30,9 +31,12 @@ class Layout:
     first_row: int
     sample: list[Row]
 
-    def cells(self, column: int) -> list[str]:
-        """A column's first cells, less any unit written in them."""
-        return [split_unit(row[column])[0] for row in self.sample if column < len(row) and row[column]]
+    @cached_property
+    def columns(self) -> list[list[str]]:
+        """Each column's first cells that hold anything, less any unit written in them."""
+        columns = list(zip_longest(*self.sample, fillvalue=""))[: len(self.names)]
+        columns += [()] * (len(self.names) - len(columns))
+        return [[split_unit(cell)[0] if cell[-1] > "9" else cell for cell in cells if cell] for cells in columns]
 
 
 @lru_cache(maxsize=4096)
@@ -55,7 +59,8 @@ def find_layout(lines: list[str], name: str) -> Layout:
     problem = None
     for delimiter in (*DELIMITERS, SPACES, "\0"):  # no line holds the last, so it gives one column
         rows = [split_cells(lines[index], delimiter) for index in judged]
-        fitting = [row for row in rows if (len(row) > 1 or delimiter == "\0") and any(map(is_value, row))]
+        values = 2 if delimiter == SPACES else 1  # a space also parts a number from its unit
+        fitting = [row for row in rows if (len(row) > 1 or delimiter == "\0") and sum(map(is_value, row)) >= values]
         if not fitting or 3 * len(fitting) < len(rows):
             continue
         if max(map(len, fitting)) > MAX_COLUMNS:
@@ -99,20 +104,18 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
     start = next((place for place in range(len(filled)) if starts_data(place)), None)
     if start is None:
         return "no rows of numbers found"
-    above = [split_cells(lines[index].lstrip("#% "), delimiter) for index in filled[:start]]
     # Rows in which every sensor says "NaN" are data.
-    while above and all(map(is_missing, above[-1])) and not lines[filled[start - 1]].startswith(("#", "--")):
-        start, above = start - 1, above[:-1]
-    if delimiter != "\0" and above and lines[filled[start - 1]].startswith("#" + delimiter) and delimiter != SPACES:
-        above[-1][0] = "#"
+    while start and all(map(is_missing, split_cells(lines[filled[start - 1]], delimiter))):
+        if lines[filled[start - 1]].startswith(("# ", "--")):
+            break
+        start -= 1
+    above = [_heading_cells(lines[index], delimiter, kinds) for index in filled[:start]]
     above = [row for row in above if not all(map(is_missing, row))]
     names, units, used = _pick_headings(above, len(kinds))
-    if above and len(names) <= valued[-1]:
+    if above and (len(names) <= valued[-1] or (delimiter == SPACES and len(names) > len(kinds))):
         if not lines[filled[start - 1]].startswith("#") and not re.search("[:=]", lines[filled[start - 1]]):
-            return (
-                f"line {filled[start] + 1} has {valued[-1] + 1} values under {len(names)} names; "
-                "is the decimal mark also the separator?"
-            )
+            hint = "do names hold spaces?" if delimiter == SPACES else "is the decimal mark also the separator?"
+            return f"line {filled[start] + 1} has {valued[-1] + 1} values under {len(names)} names; {hint}"
         names, units, used = [], [], 0
     width = max(len(kinds), len(names))
     if width > MAX_COLUMNS:
@@ -131,6 +134,18 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
         filled[start],
         sample,
     )
+
+
+def _heading_cells(line: str, delimiter: str, kinds: list[str | None]) -> Row:
+    if not line.startswith("#" + delimiter) or delimiter == SPACES:
+        line = line.lstrip("#% ")
+    if delimiter != SPACES:
+        return split_cells(line, delimiter)
+    cells = re.split(r"\s{2,}", line.strip())
+    if len(cells) != len(kinds):
+        cells = split_cells(re.sub(r"(?<=[^\s\])]) (?=[\[(])", "", line), SPACES)
+    # One name stands over a date and a time that a space parts.
+    return ["date", *cells] if kinds[0] == "day" and len(cells) == len(kinds) - 1 else cells
 
 
 def _padded(row: Row, width: int) -> Row:

@@ -19,6 +19,7 @@ _PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASC
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.ASCII)
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _WITH_UNIT = re.compile(r"(.*\d)\s?([^\W\d]\w{0,5})")
+UNPROVEN = "?"  # no mark seen yet: a point will be a decimal one, and a comma must show that it is
 _LONGEST = 64
 # What loggers write for "no reading".
 _SENTINELS = np.array([-999_999, -99_999, -32_768, -9999.99, -9999.9, -9999, -7999, -6999, -999.99, -999.9, -999.25,
@@ -61,9 +62,9 @@ def parse_number(cell: str, decimal: str | None = ".") -> float | None:
     """A cell's value, NaN if it says there is none, None if it is no number. `decimal` settles `1,234`."""
     text = _tidy(cell) if len(cell) <= _LONGEST else ""
     if _EITHER.fullmatch(text):
-        if decimal is None:
+        if decimal is None or (decimal == UNPROVEN and "," in text):
             raise AmbiguousNumber(cell)
-        return float(text.replace(",", ".") if decimal in text else text[:-4] + text[-3:])
+        return float(text.replace(",", ".") if decimal in (text[-4], UNPROVEN) else text[:-4] + text[-3:])
     if _PLAIN.fullmatch(text):
         return float(text.replace(",", "."))
     if grouped := _GROUPED.fullmatch(text):
@@ -91,7 +92,7 @@ def column_decimal(cells: list[str], elsewhere: str | None, delimiter: str) -> s
         return elsewhere or ("," if delimiter == ";" else None)
     if any("." in cell for cell in cells):
         return None if elsewhere == "," else "."
-    return elsewhere or "."
+    return elsewhere or UNPROVEN
 
 
 def blank_sentinels(values: Floats) -> Floats:
@@ -101,11 +102,11 @@ def blank_sentinels(values: Floats) -> Floats:
     """
     found = []
     for column in values.T:
-        size = np.abs(column)
-        if not (size >= 999).any():
+        low, high = np.fmin.reduce(column, initial=np.inf), np.fmax.reduce(column, initial=-np.inf)
+        codes = _SENTINELS[(low <= _SENTINELS) & (high >= _SENTINELS)]
+        if not len(codes) and -_OVERRANGE < low <= high < _OVERRANGE:
             continue
-        coded = _SENTINELS.take(np.searchsorted(_SENTINELS, column), mode="clip") == column
-        blank = size >= _OVERRANGE
+        blank, coded = np.abs(column) >= _OVERRANGE, np.isin(column, codes)
         for code in np.unique(column[coded]):
             if not (np.abs(column[~coded] - code) < 0.01 * abs(code)).any():
                 blank |= column == code

@@ -75,21 +75,33 @@ def first_period(times: Floats) -> float | None:
     usual = float(np.sort(intervals)[(len(intervals) - 1) // 2])
     if usual > 0 and _on_a_grid(intervals / usual):
         return usual
-    reach = max(1, min(len(intervals) // 4, 256))
-    average = float(np.median(times[reach:] - times[:-reach])) / reach
+    reach = max(1, min(len(intervals) // 8, 256))
+    average = float(np.percentile(times[reach:] - times[:-reach], 30)) / reach
     if usual > 0.4 * average and usual > 0:
-        return float(np.mean(intervals[np.abs(intervals - usual) < 2.5 * usual])) or usual
+        return _mean_interval(times, usual)
     # Rows share their stamps, so count them from tick to tick.
     ticks = np.flatnonzero(intervals > max(average / 2, 0)) + 1
     spans, counts = np.diff(times[ticks]), np.diff(ticks)
     whole = (spans > 0) & (spans < 3 * np.median(spans)) if len(spans) else np.empty(0, bool)
+    if (clear := whole & np.roll(whole, 1)).any():  # logging resumes partway through the tick after a gap
+        whole = clear
     if not whole.any():
         return None
     each = spans[whole] / counts[whole]
     if np.mean(np.abs(each / np.median(each) - 1) < 1e-3) > 0.8:
         return float(np.median(each))
-    typical = each < 2 * np.percentile(each, 75)
+    typical = each < 2 * np.median(each)
     return float(spans[whole][typical].sum() / counts[whole][typical].sum())
+
+
+def _mean_interval(times: Floats, usual: float) -> float:
+    """Over spans of several rows, which thins out jitter and rounding, leaving out the spans that hold a gap."""
+    reach = min(max(len(times) // 12, 1), 32)
+    spans = times[reach:] - times[:-reach]
+    kinds = np.diff(np.unique(np.round(np.diff(times) / usual, 2)))
+    resolution = kinds.min() if len(kinds) else 0
+    typical = np.abs(spans - np.sort(spans)[len(spans) // 2]) < np.clip(1.05 * resolution, 0.6, 1.05) * usual
+    return max(float(spans[typical].mean()) / reach, usual / 4)
 
 
 def _on_a_grid(intervals: Floats) -> bool:
@@ -110,13 +122,17 @@ def fit_period(times: Floats, period: float) -> tuple[float, float]:
         periods = (times - times[0]) / period
         steps = find_steps(periods)
         # A step back by one is a shared stamp, from a rate just above what the stamps resolve.
-        run = np.searchsorted(steps.rows[np.abs(steps.sizes + 1) > 0.5], steps.ticks, side="right")
+        breaks = steps.rows[np.abs(steps.sizes + 1) > 0.5]
+        beside = np.isin(steps.ticks, breaks)
+        sound = ~(beside | np.roll(beside, -1))  # a tick beside a gap may hold only part of it
+        ticks, smooth = steps.ticks[sound], steps.lag[sound]
+        run = np.searchsorted(breaks, ticks, side="right")
         counts = np.maximum(np.bincount(run), 1)
-        rows, lag = (each - (np.bincount(run, each) / counts)[run] for each in (steps.ticks, steps.lag))
+        rows, lag = (each - (np.bincount(run, each) / counts)[run] for each in (ticks, smooth))
         if not rows.any() or abs(slope := float(rows @ lag / (rows @ rows))) > 0.5:
             break
         period *= 1 + slope
-        scatter = np.abs(lag - slope * rows + np.clip(periods[steps.ticks] - steps.ticks - steps.lag, -1, 1))
+        scatter = np.abs(lag - slope * rows + np.clip(periods[ticks] - ticks - smooth, -1, 1))
         uncertainty = min(AGREEMENT, max(1e-9, float(scatter.max() / np.abs(rows).max())))
         if abs(slope) < 1e-4:
             break

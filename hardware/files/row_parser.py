@@ -7,6 +7,7 @@ import numpy as np
 from pipehark.errors import InputError
 from pipehark.hardware.files.layout import Layout, Row, is_value
 from pipehark.hardware.files.numbers import (
+    UNPROVEN,
     AmbiguousNumber,
     column_decimal,
     is_missing,
@@ -40,11 +41,11 @@ class RowParser:
         self._columns, self._time_columns, self._stamps = columns, time_columns, stamps
         self._stamp_columns = time_columns if stamps else []
         numeric = columns + ([] if stamps else time_columns)
-        cells = {column: layout.cells(column) for column in numeric}
-        proofs = (proven_decimal(layout.cells(index)) for index, kind in enumerate(layout.kinds) if kind == "number")
+        cells = {column: layout.columns[column] for column in numeric}
+        proofs = (proven_decimal(layout.columns[index]) for index, kind in enumerate(layout.kinds) if kind == "number")
         elsewhere = next(filter(None, proofs), None)
         self._decimals = {column: column_decimal(cells[column], elsewhere, layout.delimiter) for column in numeric}
-        marks = set(self._decimals.values())
+        marks = {"." if mark == UNPROVEN else mark for mark in self._decimals.values()}
         self._commas = marks == {","} and layout.delimiter != ","
         # NumPy would take the thousands point of 1.234 for a decimal one.
         self._plain = marks == {"."} or (self._commas and not any("." in "".join(each) for each in cells.values()))
@@ -92,7 +93,7 @@ class RowParser:
                 return None
             self._tally.add_rows("rows without values skipped", numbers[~filled])
             numbers = numbers[filled]
-        if not self._time_columns and _SUMMARY.match(lines[-1].lstrip('" ')):
+        if _SUMMARY.match(lines[numbers[-1] - first].lstrip('" ')):
             return None
         return {column: table[str(column)] for column in self._types}, numbers
 
@@ -136,7 +137,7 @@ class RowParser:
 
     def _number(self, cell: str, column: int, line: int) -> float:
         decimal = self._decimals[column]
-        if decimal == "." and "_" not in cell:
+        if decimal in (".", UNPROVEN) and "_" not in cell:
             try:
                 return float(cell)
             except ValueError:

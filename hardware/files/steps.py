@@ -14,6 +14,7 @@ from pipehark.hardware.stream import Floats
 
 REACH = 32  # ticks each side of the median
 _STEADY = 0.25  # periods
+_NO_ROOM = 0.8  # a lag that stays within this many periods cannot hold a lost sample
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def find_steps(periods: Floats) -> Steps:
     """`periods` are the rows' times, in sample periods."""
     intervals = np.diff(periods)
     lag = periods - np.arange(len(periods))
-    if not (np.abs(intervals - 1) > _STEADY).any():
+    if np.ptp(lag) < _NO_ROOM or not (np.abs(intervals - 1) > _STEADY).any():
         return Steps(np.empty(0, int), np.empty(0), np.arange(len(periods)), lag)
     # Where rows share a rounded stamp, or arrive in a burst, only the first says anything about the time.
     ticks = np.flatnonzero(np.abs(intervals) >= 0.5) + 1
@@ -44,8 +45,9 @@ def find_steps(periods: Floats) -> Steps:
     excess = np.diff(lag)
     smooth = _running_median(lag, np.abs(excess) > _STEADY)
     spread = float(np.subtract(*np.percentile(lag - smooth, [90, 10])))
+    spread = max(spread, float(np.percentile(np.abs(excess), 60)))  # a median follows a lag that alternates
     least = np.full(len(excess), max(0.5, 0.6 * spread))
-    least[:REACH] = least[-REACH:] = least[0] + 1.5 * spread  # the median has less to go on near the ends
+    least[:6] = least[-6:] = least[0] + 1.5 * spread  # the median has little to go on near the ends
     rises = np.diff(smooth)
     sizes = np.where((np.abs(rises) > least) & (np.abs(excess) > 0.5), rises, 0.0)
     jitter = spread > 0.1 and _is_jitter(excess - sizes)
@@ -54,15 +56,30 @@ def find_steps(periods: Floats) -> Steps:
         _add_blurred_steps(sizes, tamed, least[len(least) // 2])
         _measure_steps(sizes, tamed, least)
     if coarse:
-        # Logging that resumes within a tick shows the rest of its gap at the next one.
-        resumed = np.flatnonzero((sizes[:-1] > np.median(np.diff(ticks))) & (sizes[1:] > 0))
-        resumed = resumed[sizes[resumed + 1] <= np.median(np.diff(ticks))]
-        sizes[resumed] += sizes[resumed + 1]
-        sizes[resumed + 1] = 0
+        _join_split_gaps(sizes)
+    _drop_dithered_steps(sizes, lag)
     found = np.flatnonzero(sizes)
     off_grid = (np.abs(excess) > 0.5) & (np.abs(excess - np.round(excess)) > 0.1)
-    uneven = (not jitter and off_grid.sum() > 3 + 0.1 * len(excess)) or len(found) > 3 + 0.3 * len(intervals)
-    return Steps(ticks[found + 1], sizes[found], ticks, smooth, bool(uneven))
+    wanders = not jitter and off_grid.sum() > 3 + 0.1 * len(excess) and np.ptp(np.cumsum(excess - sizes)) > 5
+    return Steps(ticks[found + 1], sizes[found], ticks, smooth, bool(wanders or len(found) > 3 + 0.3 * len(intervals)))
+
+
+def _join_split_gaps(sizes: Floats) -> None:
+    """A gap among rows that share a stamp shows partly at that tick and partly at the next."""
+    for start, stop in true_runs(sizes > 0):
+        if stop - start == 2:
+            at, total = start + sizes[start:stop].argmax(), sizes[start:stop].sum()
+            sizes[start:stop], sizes[at] = 0, total
+
+
+def _drop_dithered_steps(sizes: Floats, lag: Floats) -> None:
+    """While a drifting clock passes a rounding edge, its stamps flip by exactly one period, up and down."""
+    flips = np.flatnonzero(np.abs(np.diff(lag) + 1) < 0.02)
+    small = np.flatnonzero((sizes != 0) & (np.abs(sizes) < 1.5))
+    nearby = np.searchsorted(flips, small + 2 * REACH) - np.searchsorted(flips, small - 2 * REACH)
+    for at in small[nearby > 2] + 1:
+        if abs(lag[at : at + 2 * REACH].mean() - lag[max(0, at - 2 * REACH) : at].mean()) < 0.75:
+            sizes[at - 1] = 0
 
 
 def _running_median(lag: Floats, moves: np.ndarray) -> Floats:
@@ -71,7 +88,9 @@ def _running_median(lag: Floats, moves: np.ndarray) -> Floats:
     windows = sliding_window_view(np.pad(lag, REACH, mode="edge"), 2 * REACH + 1)
     smooth = lag.copy()
     for rows in np.split(near, range(4096, len(near), 4096)):
-        smooth[rows] = np.sort(windows[rows], axis=1)[:, REACH]
+        ranked = windows[rows]
+        ranked.sort(axis=1)
+        smooth[rows] = ranked[:, REACH]
     return smooth
 
 
@@ -88,15 +107,15 @@ def _is_jitter(excess: Floats) -> bool:
 
 def _add_blurred_steps(sizes: Floats, lag: Floats, least: float) -> None:
     """Jitter hides a small step from the median, so compare the mean lag before and after each tick."""
-    width = 2 * REACH
-    if len(lag) <= 3 * width:
+    width = min(2 * REACH, len(lag) // 6)
+    if width < 12:
         return
     sums = np.cumsum(np.concatenate([[0], lag - lag[0] - np.concatenate([[0], np.cumsum(sizes)])]))
     change = (sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width]) / width
     change -= np.median(change)
     for start, stop in true_runs(change > 0.6 * least):
         peak = start + int(change[start:stop].argmax())
-        if change[peak] > 1.2 * least and not sizes[peak + width - REACH : peak + width + REACH].any():
+        if change[peak] > 1.2 * least and not sizes[peak + width // 2 : peak + width + width // 2].any():
             sizes[peak + width - 1] = change[peak]
 
 

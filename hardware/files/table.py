@@ -1,5 +1,6 @@
 """What every reader of columns gives: CSV, spreadsheets, .lvm, TDMS and .npy."""
 
+import datetime
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
@@ -63,6 +64,7 @@ class Table(ABC):
         self.numeric: list[int] = []
         self.time_name: str | None = None
         self.time_scales: tuple[float, ...] = ()
+        self.time_scale = 1.0  # the one chosen
         self.time_problem = "no time column"
         self.hides_times = False  # it has times that we cannot read, so no rate may be assumed
         self.rate_hz: float | None = None
@@ -76,9 +78,9 @@ class Table(ABC):
         """When the first row was taken, if the file says so in a known zone."""
         return first_s if 1e9 < first_s < 2.5e9 else None
 
-    def clock_changes_at(self, time_s: float) -> bool:
-        """Whether daylight saving could begin at this time of the table's clock."""
-        return False
+    def local_days(self) -> list[datetime.date] | None:
+        """If times are local wall-clock times, the dates that time 0 may be on; else None."""
+        return [datetime.date(1899, 12, 30)] if self.time_scale == 86_400 else None
 
     @abstractmethod
     def close(self) -> None: ...

@@ -36,7 +36,6 @@ class TableSource(Source):
         self._last_time = np.nan
         self._batches: Iterator[Rows] = map(self._clean, table.read(columns))
         self._head = self._read_head()
-        self._scale = 1.0
         own_hz = self._measure_rate(rate_hz or table.rate_hz, default_rate_hz) if table.time_name else None
         self._timed = own_hz is not None
         if own_hz := own_hz or table.rate_hz:
@@ -52,7 +51,7 @@ class TableSource(Source):
             tuple(table.names[column] for column in columns),
             tuple(table.units[column] for column in columns),
             rate.check_rate(table.name, own_hz or rate_hz or default_rate_hz or 0),
-            table.start_utc_s(float(self._head.times[0]) * self._scale),
+            table.start_utc_s(float(self._head.times[0]) * table.time_scale),
         )
         super().__init__(info)
         self.notes = table.notes
@@ -112,18 +111,18 @@ class TableSource(Source):
             raise InputError(
                 f"{table.name}: {table.time_name!r} is ambiguous: hh:mm or mm:ss? Give the rate with --rate"
             )
-        self._scale = (fitting or scales)[0]
-        if len(scales) > 1 and (self._scale != 1 or not fitting):
-            table.notes.append(f"{table.time_name!r} states no unit; one step of 1 is taken as {self._scale:g} s")
-        rate_hz = rate.roundest_rate(1 / (period * self._scale), uncertainty)
-        span_s = (times[-1] - times[0]) * self._scale
+        table.time_scale = (fitting or scales)[0]
+        if len(scales) > 1 and (table.time_scale != 1 or not fitting):
+            table.notes.append(f"{table.time_name!r} states no unit; one step of 1 is taken as {table.time_scale:g} s")
+        rate_hz = rate.roundest_rate(1 / (period * table.time_scale), uncertainty)
+        span_s = (times[-1] - times[0]) * table.time_scale
         if stated_hz and abs(rate_hz / stated_hz - 1) <= 2 * uncertainty:
             rate_hz = stated_hz
         elif stated_hz and span_s > 0 and not fitting and rate.agree((len(times) - 1) / span_s, stated_hz):
             rate_hz = stated_hz  # the rows came in bursts, and were stamped as they came
         if table.rate_hz and not rate.agree(rate_hz, table.rate_hz):
             raise InputError(f"{table.name}: its header says {table.rate_hz:g} Hz, but its times give {rate_hz:g} Hz")
-        self._refuse_uneven(times * self._scale, rate.check_rate(table.name, rate_hz))
+        self._refuse_uneven(times * table.time_scale, rate.check_rate(table.name, rate_hz))
         return rate_hz
 
     def _refuse_uneven(self, times_s: np.ndarray, rate_hz: float) -> None:
@@ -151,7 +150,7 @@ class TableSource(Source):
             self.close()
 
     def _in_seconds(self, rows: Rows) -> Rows:
-        return rows if self._scale == 1 else Rows(rows.values, rows.times * self._scale, rows.numbers)
+        return Rows(rows.values, rows.times * self._table.time_scale, rows.numbers)
 
     def close(self) -> None:
         self._table.close()

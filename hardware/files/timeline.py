@@ -1,10 +1,12 @@
 """Rows with times in, evenly spaced blocks out: repeats dropped, clock changes undone, lost samples left as gaps."""
 
+import datetime
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from pipehark.errors import InputError
+from pipehark.hardware.files.stamps import DAY_S
 from pipehark.hardware.files.steps import REACH, find_steps
 from pipehark.hardware.files.table import Rows, Table
 from pipehark.hardware.stream import Block, Floats
@@ -59,7 +61,8 @@ class Timeline:
         """A row is given out once enough rows follow it to show whether its clock's jump lasts."""
         kept, done = self._recent, 0
         for batch in batches:
-            kept = Rows.join([kept, self._undo_daylight_saving(self._drop_repeats(batch))])
+            before_s = (self._recent.times[-1:] if len(self._recent) else batch.times)[:1]
+            kept = Rows.join([kept, self._undo_daylight_saving(self._drop_repeats(batch), before_s)])
             if (stop := len(kept) - self._margin) >= done + self._margin:
                 yield from self._give(kept, done, stop)
                 kept, done = kept[stop - self._margin :], self._margin
@@ -73,22 +76,30 @@ class Timeline:
             repeats = find_repeats(rows)[known:]
             self._tally.add_rows("repeated rows skipped", batch.numbers[repeats])
             rows = Rows.join([self._recent, batch[~repeats]])
-        self._before_s = rows.times[max(known - 1, 0) :][:1]
         self._recent = rows[-_REMEMBERED_ROWS:]
         return rows[known:]
 
-    def _undo_daylight_saving(self, rows: Rows) -> Rows:
+    def _undo_daylight_saving(self, rows: Rows, before_s: Floats) -> Rows:
         times = rows.times - self._shift_s
-        intervals = np.diff(rows.times, prepend=self._before_s)
-        slack_s = min(1.5 * self._tick_s, _HOUR_S / 3)
-        for row in np.flatnonzero(np.abs(np.abs(intervals - self._tick_s) - _HOUR_S) < slack_s / 1.5 * 0.99):
-            on_the_hour = (rows.times[row] + slack_s) % _HOUR_S < 2 * slack_s
-            if on_the_hour and (intervals[row] < 0 or self._table.clock_changes_at(rows.times[row])):
-                step_s = np.copysign(_HOUR_S, intervals[row])
+        steps_s = np.diff(rows.times, prepend=before_s) - self._tick_s
+        slack_s = min(self._tick_s, _HOUR_S / 4)
+        for row in np.flatnonzero(np.abs(np.abs(steps_s) - _HOUR_S) < 0.9 * slack_s):
+            if self._clocks_change(rows.times[row] + slack_s, 2.5 * slack_s, forward=steps_s[row] > 0):
+                step_s = np.copysign(_HOUR_S, steps_s[row])
                 times[row:] -= step_s
                 self._shift_s += step_s
                 self._tally.add_rows("daylight-saving steps undone", rows.numbers[row : row + 1])
         return Rows(rows.values, times, rows.numbers)
+
+    def _clocks_change(self, time_s: float, within_s: float, *, forward: bool) -> bool:
+        """Whether daylight saving could have set a local clock just before this time."""
+        origins = self._table.local_days()
+        if origins is None or time_s % _HOUR_S > within_s or 5 * _HOUR_S < time_s % DAY_S < 23 * _HOUR_S:
+            return False
+        days = (origin.toordinal() + int(time_s // DAY_S) for origin in origins)
+        dates = [datetime.date.fromordinal(day) for day in days if 0 < day <= datetime.date.max.toordinal()]
+        # An hour forward may be an outage, unless it falls in a weekend night of either hemisphere's spring.
+        return not forward or any(date.month in (3, 4, 9, 10) and date.weekday() >= 4 for date in dates)
 
     def _give(self, rows: Rows, start: int, stop: int) -> Iterator[Block]:
         periods = (rows.times - rows.times[0]) * self._rate_hz
@@ -100,9 +111,13 @@ class Timeline:
         for row, size in zip(steps.rows.tolist(), steps.sizes.tolist(), strict=True):
             if not start <= row < stop:
                 continue
-            rows.times[:row][-2 * self._margin :] += size / self._rate_hz * (row >= stop - 2 * self._margin)
+            # These rows are the next call's past, where this step must not be found again.
+            rows.times[max(0, stop - self._margin) : row] += size / self._rate_hz
             if -max(_CORRECTION_S, 3 * self._tick_s) * self._rate_hz < size < 0:
                 self._tally.add_rows("small clock corrections ignored", rows.numbers[row : row + 1])
+                continue
+            if 0 < size < 1.5 and self._tick_s * self._rate_hz > 1.9:
+                self._tally.add_rows("shared stamps one row short, taken as clock drift", rows.numbers[row : row + 1])
                 continue
             if row > start:
                 yield self._block(rows.values[start:row], problem)

@@ -88,6 +88,13 @@ def test_daylight_saving_is_no_gap(read_text, change, form, step_s):
     assert len(got.samples) == 392
 
 
+def test_daylight_saving_in_serial_dates_but_not_in_elapsed_time(read_text):
+    clock_s = np.r_[7100:7200, 10_800:10_900]
+    assert read_text(table((45_382 + clock_s / 86_400).tolist())).gaps == []
+    assert read_text(seconds(clock_s)).gaps == [(100, 3600)]
+    assert read_text(seconds(np.arange(4000) % 3600)).gaps == [(3600, 1)]
+
+
 def test_an_hour_lost_on_another_night_is_a_gap(read_text):
     times = without(moments(datetime(2024, 1, 9, 1, 58), 4000), [(120, 3600)])
     assert read_text(table(times)).gaps == [(120, 3600)]
@@ -105,7 +112,8 @@ def test_jitter_neither_invents_nor_hides_gaps(read_text, jitter, seed):
 
 
 @pytest.mark.parametrize(
-    ("rate_hz", "decimals"), [(60, 2), (80, 2), (90, 2), (128, 2), (1000, 2), (1024, 3), (30, 2), (10, 0), (100, 0)]
+    ("rate_hz", "decimals"),
+    [(60, 2), (250, 2), (80, 2), (90, 2), (128, 2), (1000, 2), (1024, 3), (30, 2), (10, 0), (100, 0)],
 )
 @pytest.mark.parametrize("gaps", [[], [(2503, 4)], [(1507, 777)]])
 def test_rounded_stamps(read_text, rate_hz, decimals, gaps):
@@ -123,6 +131,21 @@ def test_stamps_that_a_spreadsheet_cut_to_minutes(read_text):
     times = moments(datetime(2024, 3, 15, 14, 0, 41), 6000, 0.1)
     got = read_text(table(moment.strftime("%m/%d/%Y %H:%M") for moment in times))
     assert (got.info.rate_hz, got.gaps, len(got.samples)) == (10, [], 6000)
+
+
+def test_drift_under_coarse_stamps_is_no_gap(read_text):
+    got = read_text(seconds(np.arange(40_000) * 1.000_2 / 200, 0))
+    assert (got.info.rate_hz, got.gaps) == (pytest.approx(200, rel=3e-4), [])
+
+
+def test_a_clock_drifting_across_a_rounding_edge_is_no_gap(read_text, rng):
+    got = read_text(seconds(0.3 + np.arange(20_000) * 1.000_05 + rng.normal(0, 0.05, 20_000), 0))
+    assert (got.info.rate_hz, got.gaps) == (pytest.approx(1, rel=1e-4), [])
+
+
+def test_a_short_jittered_file_keeps_its_rate_and_its_gap(read_text, rng):
+    got = read_text(seconds(without(np.arange(100) + rng.normal(0, 0.07, 100), [(30, 2)]) / 5))
+    assert (got.info.rate_hz, got.gaps) == (5, [(30, 2)])
 
 
 def test_rows_stamped_as_they_arrived(read_text, rng):
