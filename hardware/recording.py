@@ -32,7 +32,7 @@ def read_recording(source: Source) -> Recording:
     due, unusable = -1, 0
     with source:
         for block in source:
-            finite = np.isfinite(block.samples).all(axis=1)
+            finite = np.logical_and.reduce(np.isfinite(block.samples.T, order="C"))
             unusable += len(finite) - int(np.count_nonzero(finite))
             for start, stop in true_runs(finite):
                 if block.start + start != due:

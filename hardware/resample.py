@@ -42,9 +42,9 @@ class Averager:
         return output
 
     def _centres(self, count: int) -> Floats:
-        return np.arange(self.made, self.made + count) * self.step
+        return np.arange(self.made, self.made + count, dtype=np.float64) * self.step
 
-    def _at(self, positions: Floats) -> Floats:
+    def _at(self, positions: np.ndarray) -> Floats:
         """The nearest input samples. Past either end the edge value holds, so an edge is never a step."""
         return self._kept.take(np.floor(positions + 0.5).astype(np.intp) - self._dropped, axis=0, mode="clip")
 

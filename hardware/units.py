@@ -83,14 +83,19 @@ def split_name(heading: str) -> tuple[str, str | None]:
     plain = re.sub(r"(?i)(bar|pa|psi) ?\(([ga])\)(?=[\])]$)", r"\1\2", heading)
     if (match := _BRACKETED.fullmatch(plain)) and _reads_as_unit(match[2], plain[-1]):
         return match[1].rstrip("_,"), standard_unit(match[2])
-    return heading, _split_suffix(heading)[1]
+    # What follows a unit in brackets may be a serial number: `Abs Pres, kPa (S/N 1234)`.
+    return heading, _split_suffix(match[1] if match else heading)[1]
 
 
 def _reads_as_unit(text: str, bracket: str) -> bool:
     """`(bar)` and `[l/s]` are units; `(1)`, `(A)` and `(inlet)` tell channels apart."""
     if text.strip().isdigit() or text.strip() in ("A", "a", "D", "d"):
         return False
-    return bracket == "]" or quantity(text) is not None or bool(re.search(r"[/%°:]|^(?i:utc|hz|gpm|rpm|db)", text))
+    return (
+        bracket == "]"
+        or quantity(text) is not None
+        or bool(re.search(r"^\S*[/%°]\S*$|^(?i:utc|hz|gpm|rpm|db|hh:|mm:)", text))
+    )
 
 
 def _split_suffix(name: str) -> tuple[str, str | None]:

@@ -12,7 +12,7 @@ _TIME = re.compile(
 _NOT_THE_TIME = re.compile(r"(?:^|_)(?:delta|step|diff|interval|zone|offset|response|constant|since_last)(?:_|$)")
 _BOOKKEEPING = re.compile(
     r"(?:\w+_)?(?:index|idx|id|record|row|scan|seq|sequence|counter|labels?|class|target|status|state|flag|quality"
-    r"|alarm|anomaly|fault|event|leak)|#|i|n|no\.?|nr\.?|num|number|samples?(?:_(?:no\.?|nr|number|#))?|unnamed:_\d+"
+    r"|alarm|anomaly|fault|event|leak|units?|notes?|comments?)|#|i|n|no\.?|nr\.?|num|number|samples?(?:_(?:no\.?|nr|number|#))?|unnamed:_\d+"
     r"|year|month|day|hour|minute|second|millitm|label_\w+"
 )
 _PRESSURE = re.compile(
@@ -21,14 +21,19 @@ _PRESSURE = re.compile(
 _NOT_A_SENSOR = re.compile(r"(?:^|_)(?:set_?point|sp|limit|ambient|atm|atmospheric|baro|barometric|temp\w*)(?:_|$)")
 
 
+def _words(name: str) -> str:
+    """`ElapsedTime` and `t/ms` as `elapsed_time` and `t_ms`."""
+    return name_key(re.sub(r"(?<=[a-z]{2})(?=[A-Z])|/", "_", name))
+
+
 def time_unit(name: str, unit: str | None) -> str | None:
     """The unit of a time column: stated, or the end of a name such as `time_ms`."""
-    candidates = (unit, name_key(name).rpartition("_")[2])
+    candidates = (unit, _words(name).rpartition("_")[2])
     return next((standard_unit(each) for each in candidates if quantity(each) == "time"), None)
 
 
 def names_time(name: str) -> bool:
-    key = name_key(name)
+    key = _words(name)
     stem, _, last = key.rpartition("_")
     if quantity(last) == "time" and (stem in ("t", "ts") or (not stem and last not in ("d", "h", "min"))):
         return key not in ("day", "hour", "minute", "second", "us")
@@ -39,7 +44,7 @@ def is_bookkeeping(name: str, unit: str | None) -> bool:
     """Time, an index or a label: never a sensor."""
     if quantity(unit) == "pressure":
         return False
-    return not name or names_time(name) or bool(_BOOKKEEPING.fullmatch(name_key(name)))
+    return not name or names_time(name) or bool(_BOOKKEEPING.fullmatch(_words(name)))
 
 
 def pressure_columns(columns: Sequence[int], names: Sequence[str], units: Sequence[str | None]) -> list[int]:
@@ -48,7 +53,9 @@ def pressure_columns(columns: Sequence[int], names: Sequence[str], units: Sequen
     def reads_pressure(name: str, unit: str | None) -> bool:
         key = name_key(name)
         # A transmitter's raw signal is in mA or V; `P [kW]` is no pressure.
-        named = _PRESSURE.search(key) and (unit is None or quantity(unit) in ("current", "voltage") or "press" in key)
+        named = (_PRESSURE.search(key) or _PRESSURE.search(_words(name))) and (
+            unit is None or quantity(unit) in ("current", "voltage") or "press" in key
+        )
         return bool(named or quantity(unit) == "pressure") and not _NOT_A_SENSOR.search(key)
 
     return [column for column in columns if reads_pressure(names[column], units[column])]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipehark.errors import InputError
 from pipehark.hardware.files.columns import is_bookkeeping, names_time, pressure_columns, time_unit
-from pipehark.hardware.files.layout import find_layout
+from pipehark.hardware.files.layout import find_layout, is_value
 from pipehark.hardware.files.limits import MAX_HEADER_LINES
 from pipehark.hardware.files.numbers import parse_number
 from pipehark.hardware.files.preamble import stated_pressure_units, stated_rate_hz
@@ -40,26 +40,34 @@ class DelimitedTable(Table):
         self._time_columns: list[int] = []
         self._find_time()
         self.numeric = [
-            column
-            for column, kind in enumerate(layout.kinds)
-            if column not in self._time_columns and (kind == "number" or self._is_silent_sensor(column))
+            column for column in range(len(self.names)) if column not in self._time_columns and self._is_sensor(column)
         ]
         if not layout.headings:
-            self.numeric = [column for column in self.numeric if not self._counts_rows(column)]
             for column, placeholder in zip(self.numeric, placeholder_names(len(self.numeric)), strict=True):
                 self.names[column] = placeholder
         self._refuse_stacked_sensors()
         self._read_preamble()
 
-    def _is_silent_sensor(self, column: int) -> bool:
-        """A sensor that is out at the start must not vanish from the defaults."""
-        return self._layout.kinds[column] is None and bool(pressure_columns([column], self.names, self.units))
+    def _is_sensor(self, column: int) -> bool:
+        """A sensor that is out in the first rows must not vanish unremarked, nor a count of rows pass for one."""
+        name, kind = self.names[column], self._layout.kinds[column]
+        pressure = bool(pressure_columns([column], self.names, self.units))
+        if kind == "number":
+            return pressure or column > 0 or bool(self.time_name) or not self._rises_evenly(column)
+        if kind not in (None, "text") or is_bookkeeping(name, self.units[column]):
+            return False
+        numbers = sum(map(is_value, self._layout.columns[column][:20]))
+        if (pressure and kind is None) or numbers > 0.5 * min(20, len(self._layout.columns[column])):
+            return True
+        self.notes += [f"no numbers in the first rows of {name[:60]!r}"] * (pressure or kind is None)
+        return False
+
+    def _rises_evenly(self, column: int) -> bool:
+        values = self._sample(column)
+        return looks_like_time(values) or (len(values) > 3 and bool((values[1:] == values[:-1] + 1).all()))
 
     def _sample(self, column: int) -> np.ndarray:
         return np.array([parse_number(cell) for cell in self._layout.columns[column]], dtype=float)
-
-    def _counts_rows(self, column: int) -> bool:
-        return column == 0 and len(steps := np.diff(self._sample(column))) > 2 and bool((steps == 1).all())
 
     def _find_time(self) -> None:
         kinds, names = self._layout.kinds, self.names
@@ -75,7 +83,7 @@ class DelimitedTable(Table):
         elif clock is not None:
             self._use_stamps([clock], kinds[clock] or "")
         elif counted:
-            column = (stated or [each for each in counted if "date" not in name_key(names[each])] or counted)[0]
+            column = max(counted, key=lambda each: (len(set(self._layout.columns[each])), each in stated))
             self._time_columns, self.time_name = [column], names[column]
             self.time_scales = unit_scales(time_unit(names[column], self.units[column]))
         elif not self._layout.headings and kinds.count("number") > 1 and looks_like_time(self._sample(0)):

@@ -75,7 +75,7 @@ def format_description(about: dict[str, Any]) -> str:
         f"  rate      {f'{rate_hz:.8g} Hz' if rate_hz else 'not stated'}",
         f"  length    {about['samples']} samples" + (f", {_span(about['duration_s'])}" if rate_hz else ""),
         *([f"  start     {about['start_utc']}"] if about["start_utc"] else []),
-        f"  gaps      {count}, with {about['lost_samples']} samples lost" if count else "  gaps      none",
+        f"  gaps      {count}; samples lost: {about['lost_samples']}" if count else "  gaps      none",
         *(f"            at {gap['time_s']:.10g} s: {gap['cause'] or _span(gap['length_s'])}" for gap in about["gaps"]),
         *([f"            and {count - len(about['gaps'])} more"] if count > len(about["gaps"]) else []),
     ]

@@ -43,7 +43,7 @@ def read_labels(path: str | os.PathLike[str]) -> list[LabelledFile]:
             raise InputError(f"{name}: the row of {file!r} is not UTF-8 text; save the file as CSV UTF-8")
         if any(unicodedata.category(character) == "Cc" for character in label + group):
             raise InputError(f"{name}: the label or group of {file!r} holds a control character")
-        entry = LabelledFile(_locate(file, name), NO_LEAK if _key(label) == "noleak" else label, group or None)
+        entry = LabelledFile(locate(file, name), NO_LEAK if _key(label) == "noleak" else label, group or None)
         if found.setdefault(os.path.realpath(entry.path), entry)[1:] != entry[1:]:
             raise InputError(f"{name}: {file!r} is listed twice, with different labels or groups")
     if not found:
@@ -65,7 +65,7 @@ def _merged(cells: list[str]) -> list[str]:
     return [spellings[_key(cell)] for cell in cells]
 
 
-def _locate(file: str, labels_name: str) -> Path:
+def locate(file: str, labels_name: str) -> Path:
     """A list made on Windows has backslashes, and one made on macOS splits accents from their letters."""
     forms = (file, file.replace("\\", "/"))
     for form in (*forms, *(unicodedata.normalize(kind, forms[1]) for kind in ("NFC", "NFD"))):

@@ -43,6 +43,8 @@ class Layout:
 def cell_kind(cell: str) -> str | None:
     if is_missing(cell):
         return None
+    if re.fullmatch(r"20\d\d[01]\d[0-3]\d[0-2]\d{5}(?:\.\d+)?", cell, re.ASCII):
+        return "date"
     return "number" if parse_number(split_unit(cell)[0]) is not None else stamp_kind(cell) or "text"
 
 
@@ -101,7 +103,8 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
         named = [set(kinds_in(index)) == {"text"} for index in following]
         return not any(named) or (len(found) == 1 and place > 0 and not named[0])
 
-    start = next((place for place in range(len(filled)) if starts_data(place)), None)
+    numbered = len(filled) > 1 and _numbers_columns(*(split_cells(lines[index], delimiter) for index in filled[:2]))
+    start = next((place for place in range(numbered, len(filled)) if starts_data(place)), None)
     if start is None:
         return "no rows of numbers found"
     # Rows in which every sensor says "NaN" are data.
@@ -134,6 +137,13 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
         filled[start],
         sample,
     )
+
+
+def _numbers_columns(first: Row, second: Row) -> bool:
+    """Whether a first row is names such as `0,1,2`, which pandas writes for columns that have none."""
+    names = first[1:] if first[:1] == [""] else first
+    counts = any(names == [str(start + at) for at in range(len(names))] for start in (0, 1))
+    return counts and len(first) == len(second) > 1 and not any(map(str.isdigit, second[-len(names) :]))
 
 
 def _heading_cells(line: str, delimiter: str, kinds: list[str | None]) -> Row:

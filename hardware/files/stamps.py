@@ -36,6 +36,7 @@ _CLOCK = (
 )
 _PATTERNS = [
     *(re.compile(rf"(?:[a-z]{{3,9}},? )?{date}(?:(?:t|[ ,_:-]+){_CLOCK})?") for date in _DATES),
+    re.compile(rf"(?P<y>0000)(?P<m>00)(?P<d>00)(?=000000(?!0)){_CLOCK}"),
     re.compile(rf"(?=00?:00:){_CLOCK}"),
     re.compile(r"(?:(?P<days>0{1,4})(?: days?,? |\.))?(?P<H>0{1,5}):(?P<M>00):(?P<S>00)(?:[.,](?P<f>0+))?"),
     re.compile(r"(?P<M>0{1,5}):(?P<S>00)(?:[.,](?P<f>0+))?"),

@@ -78,7 +78,7 @@ class TableSource(Source):
         count = ticks = 0
         for rows in self._batches:
             parts.append(rows)
-            count, ticks = count + len(rows), ticks + np.count_nonzero(np.diff(rows.times))
+            count, ticks = count + len(rows), ticks + int(np.count_nonzero(np.diff(rows.times)))
             enough = count >= _HEAD_ROWS and ticks >= _HEAD_TICKS if self._table.time_name else count
             if enough or count * rows.values.shape[1] > _MAX_HEAD_VALUES:
                 break
@@ -112,8 +112,8 @@ class TableSource(Source):
                 f"{table.name}: {table.time_name!r} is ambiguous: hh:mm or mm:ss? Give the rate with --rate"
             )
         table.time_scale = (fitting or scales)[0]
-        if len(scales) > 1 and (table.time_scale != 1 or not fitting):
-            table.notes.append(f"{table.time_name!r} states no unit; one step of 1 is taken as {table.time_scale:g} s")
+        if len(scales) > 1 and (table.time_scale != 1 or (period > 1.5 and not fitting)):
+            table.notes.append(f"{table.time_name!r} states no unit; taken to count in units of {table.time_scale:g} s")
         rate_hz = rate.roundest_rate(1 / (period * table.time_scale), uncertainty)
         span_s = (times[-1] - times[0]) * table.time_scale
         if stated_hz and abs(rate_hz / stated_hz - 1) <= 2 * uncertainty:
@@ -165,8 +165,8 @@ def _choose_columns(table: Table, channels: Sequence[str] | None) -> list[int]:
         sensors = [each for each in table.numeric if not is_bookkeeping(table.names[each], table.units[each])]
         columns = pressure_columns(sensors, table.names, table.units) or sensors
         if not columns:
-            names = quote_names([name for name in table.names if name])
-            raise InputError(f"{table.name}: no column of sensor values among {names}")
+            offer = quote_names([name for name in table.names if name])
+            raise InputError(f"{table.name}: no column of sensor values among {offer}")
         names = [table.names[column] for column in columns]
         if len(columns) <= MAX_CHANNELS:
             match_channels(names, names, source=table.name)  # refuses two of one name

@@ -69,6 +69,9 @@ def _find_header(rows: list[list[str]], known: Sequence[str]) -> int:
     numbered = next((at for at, row in enumerate(rows) if row[0] and parse_number(row[0]) is not None), 0)
     if numbered:  # the names are just above the first row of numbers
         return numbered - 1 - (numbered > 1 and _is_units_row(rows[numbered - 1]))
+    fullest = filled.index(max(filled))
+    if not any(parse_number(cell) is not None for cell in rows[fullest] if cell):
+        return fullest
     return next(at for at, count in enumerate(filled) if count >= usual)
 
 

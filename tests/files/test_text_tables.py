@@ -142,6 +142,8 @@ def test_two_rows_run_together_give_a_gap_and_no_value(read_text):
     [
         ("time,pre1,vib1,Pressure 2 Out", ("pre1", "Pressure 2 Out")),
         ("time,inlet (bar),flow [l/s],outlet_psi", ("inlet", "outlet_psi")),
+        ("ElapsedTime,Inlet,Outlet,PumpStatus", ("Inlet", "Outlet")),
+        ('t/s,"Abs Pres, kPa (LGR S/N: 1)",b,c', ("Abs Pres, kPa (LGR S/N: 1)",)),
         ("time,a,b,Labels", ("a", "b")),
         ("time,Index,north,leak", ("north",)),
         ("time,PT-101,pump,pressure_setpoint", ("PT-101",)),
@@ -155,6 +157,18 @@ def test_a_sensor_with_no_values_stays_a_channel(read_text):
     got = read_text(HEAD + re.sub(r",-.*", ",", BODY))
     assert got.info.channels == ("p1", "p2")
     assert np.isnan(got.samples[:, 1]).all()
+
+
+def test_a_sensor_that_fails_early_stays_a_channel(read_text):
+    got = read_text("time,a,b\n" + "".join(f"{row},1.5,{'Offline' if row > 30 else 2.5}\n" for row in range(600)))
+    assert (got.info.channels, np.isnan(got.samples).sum()) == (("a", "b"), 569)
+
+
+@pytest.mark.parametrize("head", ["Heure,0,1\n", ",0,1\n"])
+def test_an_index_or_a_time_of_unknown_name_is_no_channel(read_text, head):
+    got = read_text(head + BODY, rate_hz=100)
+    assert got.info.channels == ("0", "1")
+    np.testing.assert_array_equal(got.samples, VALUES)
 
 
 def test_group_names_tell_twin_columns_apart(read_text):

@@ -33,6 +33,7 @@ def without(times, gaps):
         "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S+05:30",
         "%Y/%m/%d %H:%M:%S,%f", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y %H:%M:%S", "%d/%m/%y %H:%M:%S",
         "%d-%b-%Y %H:%M:%S", "%b %d, %Y %I:%M:%S %p", "%a, %d %B %Y %H:%M:%S GMT", "%Y%m%dT%H%M%S",
+        "%Y%m%d%H%M%S",
         "%Y-%m-%d_%H-%M-%S", "%H:%M:%S", "%I:%M:%S %p", "%M:%S.0", "%d/%m/%Y;%H:%M:%S",
     ],
 )  # fmt: skip

@@ -10,7 +10,7 @@ from pathlib import Path
 from pipehark.edge.classifier import NO_LEAK
 from pipehark.errors import InputError
 from pipehark.hardware.files import find_recordings
-from pipehark.hardware.files.labels import _locate, read_labels
+from pipehark.hardware.files.labels import locate, read_labels
 from pipehark.hardware.files.tables import read_columns
 
 _COLUMNS = ("file", "onset_s", "end_s", "position_m", "size")
@@ -52,7 +52,7 @@ def _read_leaks(table: Path) -> dict[Path, Case]:
     spellings: dict[str, str] = {}
     for cells in zip(*columns.values(), strict=True):
         row = dict(zip(columns, cells, strict=True))
-        path = _locate(row["file"], str(table))
+        path = locate(row["file"], str(table))
         onset_s, end_s, position_m = (_number(table, row, name) for name in ("onset_s", "end_s", "position_m"))
         if onset_s is None or onset_s < 0 or (end_s is not None and end_s <= onset_s):
             raise InputError(f"{table}: the leak in {row['file']} needs an onset_s of 0 or more, before any end_s")
