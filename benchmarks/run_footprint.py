@@ -2,7 +2,7 @@
 
 Start is from launching the process to its READY=1: model tested, sensor open. Latency is from writing the frame that
 holds an event's last sample to that event reaching a subscriber, so it includes the outbox's fsync and the broker.
-Pressure is played faster than life, to gather enough events; sound is 40 kHz in real time.
+Pressure (100 Hz) and sound (40 kHz) are played in real time; pressure again 20 times faster, to gather more events.
 """
 
 import argparse
@@ -30,7 +30,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from runtime.line import Line, leaking_on_and_off
 from runtime.rig import PIPEHARK, Listener, Mosquitto, Sensor, write_config
 
-PRESSURE_HZ = 10_000.0
 STARTS = 5
 
 
@@ -88,13 +87,14 @@ def measure(name: str, folder: Path, sensor: Sensor, seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=120, help="for each sensor")
+    parser.add_argument("--seconds", type=float, default=200, help="for each of the three; at least 60")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         line = Line(folder)
-        save_model(replace(line.trained, rate_hz=PRESSURE_HZ), folder / "pressure.phk")
-        measure("pressure", folder, Sensor(leaking_on_and_off(line), PRESSURE_HZ, line.channels), args.seconds)
+        for name, rate_hz in (("pressure", line.trained.rate_hz), ("pressure-x20", 20 * line.trained.rate_hz)):
+            save_model(replace(line.trained, rate_hz=rate_hz), folder / f"{name}.phk")
+            measure(name, folder, Sensor(leaking_on_and_off(line), rate_hz, line.channels), args.seconds)
         examples = write_examples(folder)
         model = train([examples.normal])
         save_model(model, folder / "hydrophone.phk")

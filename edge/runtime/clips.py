@@ -70,8 +70,9 @@ class Clipper:
         self._folder, self._rate_hz = folder, model.rate_hz
         self._info = StreamInfo("clip", model.channels, model.units, model.rate_hz)
         self._suffix = ".wav" if model.sensor == "hydrophone" else ".csv"
+        self._probe_samples = model.front.probe_samples
         self._before = round(memory_s(model) * model.rate_hz)
-        self._history = History(model.rate_hz, memory_s(model) + AFTER_S)
+        self._history = History(model.rate_hz, memory_s(model) + self._probe_samples / model.rate_hz + AFTER_S)
         self._due: deque[tuple[str, int, int]] = deque()
         self._first: int | None = None
         self._window_ends: deque[int] = deque(maxlen=2)
@@ -93,7 +94,8 @@ class Clipper:
         if alarm.event != "leak" or not self._folder.limit_bytes:
             return alarm
         at = round(alarm.time_s * self._rate_hz)
-        start = max(at - self._before, self._history.blocks[0].start)
+        onset = at if alarm.onset_s is None else round(alarm.onset_s * self._rate_hz)
+        start = max(min(at - self._before, onset - self._probe_samples), self._history.blocks[0].start)
         if len(self._window_ends) == 2:
             previous, latest = self._window_ends
             start += (latest - self._warm_up - start) % max(latest - previous, 1) % max(at - start, 1)

@@ -1,14 +1,15 @@
 """What our SQLite files share: a format version, and a lock that dies with its process."""
 
+import contextlib
 import sqlite3
 from pathlib import Path
 
 from pipehark.errors import InputError
 
 
-def open_database(path: Path | str, *, schema: str, version: int, what: str) -> sqlite3.Connection:
+def open_database(path: Path | str, *, schema: str, version: int, what: str, wait_s: float) -> sqlite3.Connection:
     """Open or create a database; refuse one from a later pipehark. Callers do their own locking between threads."""
-    database = sqlite3.connect(path, timeout=0.2, check_same_thread=False)
+    database = sqlite3.connect(path, timeout=wait_s, check_same_thread=False)
     try:
         found = database.execute("PRAGMA user_version").fetchone()[0]
         if found > version:
@@ -26,6 +27,8 @@ def open_database(path: Path | str, *, schema: str, version: int, what: str) -> 
 def take_lock(path: Path) -> sqlite3.Connection | None:
     """Hold `path` until the result is closed; None if another process does. SQLite's locks work on every system."""
     lock = sqlite3.connect(":memory:", check_same_thread=False)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = sqlite3.connect(path, timeout=0.5, check_same_thread=False)
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -76,12 +76,10 @@ class Fleet:
                 continue
             verdict = self._judge(name, device)
             device.judge_at = self._silent_at(device) if verdict.status != "silent" and device.online else None
+            self._recover(device)
             if device.shown != (verdict.status, verdict.details):
                 device.shown = verdict.status, verdict.details
-                self._recover(device)
                 self._show(verdict)
-            elif device.state and not device.state.outbox:
-                self._recover(device)
 
     def _update(self, device: _Device, leaf: str, payload: bytes, retained: bool) -> None:
         settled_at = self._clock() + SETTLE_S

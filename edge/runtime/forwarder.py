@@ -34,7 +34,7 @@ class Forwarder:
         self._changed = threading.Condition()
         self._queue: deque[Packet] = deque(maxlen=MAX_PACKETS)
         self._ping: Ping | None = None
-        self._heard_s = self._started_s = time.monotonic()
+        self._heard_s = time.monotonic()
 
     def follow(self, source: Source) -> Callable[[Block], None]:
         """Return what to call with each of the source's blocks."""
@@ -63,7 +63,7 @@ class Forwarder:
 
     def receive(self, message: Message) -> None:
         if not message.retain:
-            with contextlib.suppress(ValueError), self._changed:
+            with contextlib.suppress(ValueError, RecursionError), self._changed:
                 self._ping, self._heard_s = msgspec.msgpack.decode(message.payload, type=Ping), time.monotonic()
 
     def send(self, link: Link, *, fresh: bool) -> None:

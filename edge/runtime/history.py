@@ -8,7 +8,7 @@ from dataclasses import replace
 from pipehark.edge.model import Model
 from pipehark.hardware.stream import Block, Source
 
-LEAD_IN_S = {"pressure": 60.0, "hydrophone": 10.0}
+LEAD_IN_S = {"pressure": 60.0, "hydrophone": 5.0}
 MAX_VALUES = 1 << 21
 
 

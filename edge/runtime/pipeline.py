@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from pipehark.edge.detector import STREAM, Detector, conform_to
-from pipehark.edge.events import Event, EventKind
+from pipehark.edge.events import Event
 from pipehark.edge.model import Model
 from pipehark.edge.runtime.clips import ClipFolder, Clipper
 from pipehark.edge.runtime.history import Rewinder, memory_s
@@ -61,9 +63,7 @@ class _Shift:
                 if self._station.take_rearm():
                     return self._model
             self._take_over()
-            self._announce(self._detector.finish())
-            if not (self._source.live or self._detector.windows_scored or self._detector.faults):
-                self._announce([self._event("sensor_fault", cause="too few samples to judge")])
+            self._announce(self._detector.finish() if self._source.live else self._detector.end())
             self._show_health()
             return None
         finally:
@@ -74,18 +74,22 @@ class _Shift:
         past, self._past = self._past, None
         if past is None:
             return
-        leak_known, faults_known = self._station.standing()
+        leak_known, _ = self._station.standing()
         if leak_known and not self._detector.leaking:
             self._station.lose_track()
         news = {
             (event.event, event.channel): event
             for event in past
             if (event.event == "leak" and self._detector.leaking and not leak_known)
-            or (event.event == "sensor_fault" and (event.channel or "") in self._faults() - faults_known)
+            or (event.event == "sensor_fault" and (event.channel or "") in self._faults())
         }
         self._announce(list(news.values()))
 
     def _announce(self, events: list[Event]) -> None:
+        if events and self._faults_inherited:
+            # The watchdog restarts a logger whose sensor is silent; each start must not announce that anew.
+            known = self._station.standing()[1]
+            events = [event for event in events if event.event != "sensor_fault" or (event.channel or "") not in known]
         if events:
             qualified = (self._pipeline.qualify(event, self._model) for event in events)
             self._station.announce([self._clipper.attach(self._station.stamp(event)) for event in qualified])
@@ -96,13 +100,11 @@ class _Shift:
             # Faults that an earlier run or model announced, and that this one would never take back.
             self._faults_inherited = False
             mended = sorted(self._station.standing()[1] - self._faults())
-            self._announce([self._event("sensor_ok", channel=name or None) for name in mended])
+            ok = Event(event="sensor_ok", source=self._source.info.name, time_s=self._time_s)
+            self._announce([replace(ok, channel=name or None) for name in mended])
         faults = tuple(cause if name == STREAM else f"{name}: {cause}" for name, cause in detector.faults.items())
         warming_up = not (faults or detector.windows_scored)
         self._station.see("watching" if not detector.blind else "starting" if warming_up else "blind", faults)
 
     def _faults(self) -> set[str]:
         return {"" if name == STREAM else name for name in self._detector.faults}
-
-    def _event(self, kind: EventKind, *, channel: str | None = None, cause: str | None = None) -> Event:
-        return Event(event=kind, source=self._source.info.name, time_s=self._time_s, channel=channel, cause=cause)

@@ -65,7 +65,7 @@ class Seen:
 
 
 def _open(path: Path | str) -> sqlite3.Connection:
-    database = open_database(path, schema=_SCHEMA, version=FORMAT_VERSION, what="this watch's memory")
+    database = open_database(path, schema=_SCHEMA, version=FORMAT_VERSION, what="this watch's memory", wait_s=0.1)
     # Losing the last rows only shows an alarm twice, so no commit waits for the disk.
     database.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
     database.executescript("BEGIN EXCLUSIVE; COMMIT")  # takes the lock, and keeps it

@@ -34,12 +34,11 @@ PARTING_S = 2.0
 def run_logger(config: Config, folder: Path, stop: threading.Event) -> None:
     """Run until the source ends or `stop` is set. A replay that could not deliver raises DeliveryError."""
     state_dir = resolve(folder, config.state_dir)
-    with closing(Store(state_dir)) as store:
-        lock = take_lock(state_dir / "run.lock")
-        if lock is None:
-            raise InputError(f"{state_dir}: another `pipehark run` is using this state_dir")
-        with closing(lock):
-            _Logger(config, folder, store, stop).run()
+    lock = take_lock(state_dir / "run.lock")
+    if lock is None:
+        raise InputError(f"{state_dir}: another `pipehark run` is using this state_dir")
+    with closing(lock), closing(Store(state_dir)) as store:
+        _Logger(config, folder, store, stop).run()
 
 
 class _Logger:

@@ -1,6 +1,7 @@
 """Where the detecting thread and the network thread meet: alarms, commands and health in, the state out."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -11,12 +12,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from pipehark.edge.events import Event
+from pipehark.edge.events import Driver, Event
 from pipehark.edge.runtime.board import Board
 from pipehark.edge.runtime.clock import clock_synced
 from pipehark.edge.runtime.messages import Alarm, Audit, Command, Shelf, Sight, State, Status, new_id, utc_now
 from pipehark.edge.runtime.store import Letter, Store
-from pipehark.edge.runtime.wording import describe_alarm, describe_audit
+from pipehark.edge.runtime.wording import describe_alarm, describe_audit, printable
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Station:
 
     def stamp(self, event: Event) -> Alarm:
         return Alarm(
-            **asdict(event),
+            **{name: _plain(value) for name, value in asdict(event).items()},
             id=new_id(),
             device=self.device,
             time_utc=utc_now(),
@@ -117,6 +118,7 @@ class Station:
     def audit(self, event: Any, **fields: Any) -> None:
         with self._lock:
             entry = Audit(event=event, id=new_id(), device=self.device, time_utc=utc_now(), **fields)
+            entry = replace(entry, note=_plain(entry.note))
             log.info("%s", describe_audit(entry))
             if event != "refused":  # or anyone could flush the log, and wear out the card
                 self._store.log(_text(entry))
@@ -182,7 +184,7 @@ class Station:
                 device=self.device,
                 status=self._status(sight, problems),
                 detector=sight,
-                problems=problems,
+                problems=tuple(map(printable, problems)),
                 latched=tuple(replace(entry) for entry in self._board.latched),
                 shelf=self._board.shelf,
                 outbox=len(self._store),
@@ -231,6 +233,18 @@ class Station:
         except ValueError:
             self.report("board", f"the latched alarms in {self._store.path} were damaged; see the alarm log")
             return Board()
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy number, an infinity or a file name that is not UTF-8 must not keep an alarm from being sent or read."""
+    if isinstance(value, Driver):
+        return Driver(value.feature, _plain(value.deviation) or 0.0)
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _text(value: msgspec.Struct) -> str:

@@ -84,11 +84,13 @@ class Store:
 
     def commit(self, *, probe: bool = False) -> None:
         """Write what is staged. `probe` writes even if nothing is, to learn whether the disk works."""
-        changed = self.board != self._saved_board or self._delivered_n != self._deleted_n
-        if not (probe or changed or self._letters or self._entries):
+        news = bool(self._letters or self._entries) or self.board != self._saved_board
+        if not (probe or news or self._delivered_n != self._deleted_n):
             return
         with self._guard():
             with self._database or self._open() as database:
+                # A deletion that a power cut undoes only sends an alarm twice, so it need not wait for the disk.
+                database.execute(f"PRAGMA synchronous = {'FULL' if news else 'NORMAL'}")
                 database.execute("DELETE FROM outbox WHERE n <= ?", (self._delivered_n,))
                 database.executemany("INSERT OR IGNORE INTO outbox (id, payload) VALUES (?, ?)", self._letters.items())
                 database.executemany("INSERT INTO log (entry) VALUES (?)", zip(self._entries))
@@ -104,16 +106,20 @@ class Store:
 
     def close(self) -> None:
         if self._database:
+            with contextlib.suppress(sqlite3.Error):
+                # Left in WAL mode with no WAL beside it, the file could not be read from a read-only disk.
+                self._database.execute("PRAGMA journal_mode = DELETE")
             self._database.close()
         self._database = None
 
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._database = database = _open_file(self.path)
-        # Not WAL, which cannot be read once the card has gone read-only.
-        database.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")
+        database = _open_file(self.path)
+        with contextlib.suppress(sqlite3.Error):  # a full or read-only disk must still give up what it holds
+            database.execute("PRAGMA journal_mode = WAL")  # one sync a commit
         self._on_disk = database.execute("SELECT count(*) FROM outbox").fetchone()[0]
         self._saved_board = database.execute("SELECT max(content) FROM board").fetchone()[0]
+        self._database = database
         return database
 
     @contextlib.contextmanager
@@ -147,4 +153,4 @@ def read_log(folder: Path) -> list[str]:
 
 
 def _open_file(path: Path) -> sqlite3.Connection:
-    return open_database(path, schema=_SCHEMA, version=FORMAT_VERSION, what="the outbox and alarm log")
+    return open_database(path, schema=_SCHEMA, version=FORMAT_VERSION, what="the outbox and alarm log", wait_s=2.0)

@@ -1,6 +1,7 @@
 """pipehark watch"""
 
 import argparse
+import json
 import sys
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def show_json(news: News) -> None:
-    print(msgspec.json.encode(news).decode(), flush=True)
+    print(json.dumps(msgspec.to_builtins(news)), flush=True)  # ASCII, so safe in any terminal
 
 
 def show_text(news: News) -> None:

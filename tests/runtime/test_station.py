@@ -1,11 +1,12 @@
 import json
 from datetime import timedelta
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipehark.edge.events import Event
+from pipehark.edge.events import Driver, Event
 from pipehark.edge.runtime import station as station_module
 from pipehark.edge.runtime.board import MAX_LATCHED
 from pipehark.edge.runtime.messages import utc_now
@@ -165,6 +166,13 @@ def test_an_invalid_command_is_refused(desk, name, fields):
 def test_any_bytes_are_refused_without_a_crash(desk, payload):
     desk.station.obey(payload, retained=False)
     assert (desk.status, desk.station.audits[-1].event) == ("ok", "refused")
+
+
+def test_odd_values_do_not_cost_an_alarm(desk):
+    drivers = (Driver("fall", np.float32("inf")),)
+    desk.raise_("leak", position_m=np.float64(5), mode=np.int64(1), score=np.nan, drivers=drivers, source="\udce9")
+    desk.restart()
+    assert desk.station.state().latched[0].alarm.position_m == desk.sent()[0]["position_m"] == 5
 
 
 def test_only_a_detector_that_is_watching_reads_as_ok(desk):

@@ -67,7 +67,6 @@ def test_a_bad_disk_is_named_loses_nothing_and_is_caught_up(tmp_path, condition)
 def test_no_order_of_disk_faults_loses_or_reorders_an_alarm(tmp_path_factory, steps):
     posted, got, letter = [], [], None
     with closing(Store(tmp_path_factory.mktemp("store"))) as store:
-        store._database.execute("PRAGMA synchronous = OFF")
         for step in steps:
             if step == "post":
                 posted.append(str(len(posted)))
