@@ -116,8 +116,11 @@ class DelimitedTable(Table):
         self.rate_hz = stated_rate_hz(layout.preamble)
         units = stated_pressure_units(layout.preamble)
         for column, name in enumerate(self.names):
-            if name_key(name) in ("unit", "units") and len(cells := set(layout.columns[column])) == 1:
-                units = stated_pressure_units([f"unit {cells.pop()}"]) or units
+            if name_key(name) in ("unit", "units"):
+                found = stated_pressure_units([" ".join(["unit", *sorted(set(layout.columns[column]))])])
+                if len(set(found)) > 1:
+                    raise InputError(f"{self.name}: column {name!r} changes from one pressure unit to another")
+                units = found or units
         sensors = [column for column in self.numeric if not is_bookkeeping(self.names[column], self.units[column])]
         sensors = pressure_columns(sensors, self.names, self.units) or sensors
         if len(set(units)) > 1 and len(units) != len(sensors):

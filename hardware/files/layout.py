@@ -114,6 +114,11 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
         start -= 1
     above = [_heading_cells(lines[index], delimiter, kinds) for index in filled[:start]]
     above = [row for row in above if not all(map(is_missing, row))]
+    remarks = 0  # such as `[Data]`, between the names and the values
+    while remarks < len(above) - 1 and len(above[-1 - remarks]) == 1 and len(valued) > 1:
+        remarks += 1
+    if remarks and len(above[-1 - remarks]) == len(kinds) and lines[filled[start - 1]].startswith(("#", "[", "<")):
+        above = above[:-remarks]
     names, units, used = _pick_headings(above, len(kinds))
     if above and (len(names) <= valued[-1] or (delimiter == SPACES and len(names) > len(kinds))):
         if not lines[filled[start - 1]].startswith("#") and not re.search("[:=]", lines[filled[start - 1]]):

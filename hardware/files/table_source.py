@@ -20,6 +20,7 @@ _HEAD_ROWS = 20_000
 _HEAD_TICKS = 8
 _MAX_HEAD_VALUES = 4_000_000
 _LARGEST_TIME = 1e20
+_MAX_UNTIMED_ROWS = 100  # in one batch; more is another table, not a stray row
 
 
 class UnknownRateError(InputError):
@@ -70,7 +71,9 @@ class TableSource(Source):
             return Rows(rows.values, times, rows.numbers)
         if timed.all():
             return rows
-        tally.add_rows("rows without a readable time skipped", rows.numbers[~timed])
+        if len(untimed := rows.numbers[~timed]) > _MAX_UNTIMED_ROWS:
+            raise InputError(f"{self._table.name}: from line {untimed[0]}, many rows have no readable time")
+        tally.add_rows("rows without a readable time skipped", untimed)
         return rows[timed]
 
     def _read_head(self) -> Rows:
