@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         print(encoded.decode())
     else:
         for heading, (main, detail) in headlines(report).items():
-            print(f"{heading + ':':<13}{main}{', ' * bool(detail)}{detail}")
+            print(f"{heading + ':':<13}{main}{'; ' * bool(detail)}{detail}")
     say(f"Wrote {page} and {data}.")
     return 2 if report.unread else 0
 

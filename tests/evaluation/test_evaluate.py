@@ -105,8 +105,15 @@ def test_an_injected_leak_arrives_as_a_wave_would(model, rng):
     *_, (leak, samples) = inject(model, Site(100, 600, 2000), np.zeros((1900, 2)), rng)
     arrivals_s = (100 + np.argmax(samples < 0, axis=0)) / 50
     assert arrivals_s == pytest.approx(12 + np.abs(leak.position_m - np.array(LINE.sensors_m)) / 1000, abs=0.03)
-    assert samples[-1, 1] == pytest.approx(-float(leak.size.removesuffix(" kPa")))
+    assert samples[-1, 1] == pytest.approx(-float(leak.size.split(" kPa")[0]))
     assert 0.02 < samples[-1, 0] / samples[-1, 1] < 0.2  # beside the reservoir
+
+
+def test_an_injected_leak_keeps_to_a_coarse_sensors_steps(model, rng):
+    coarse = rng.normal(500, 0.7, (20_000, 2)).round()
+    leak, samples = next(inject(model, Site(0, 0, 20_000), coarse, rng))
+    assert np.all(samples % 1 == 0)
+    assert np.mean((coarse - samples)[:, 1]) == pytest.approx(float(leak.size.split()[0]), rel=0.1)
 
 
 def test_excerpts_cross_blocks_and_may_overlap():

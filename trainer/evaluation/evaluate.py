@@ -9,6 +9,7 @@ import numpy as np
 from pipehark.edge.model import Model
 from pipehark.errors import InputError
 from pipehark.trainer.evaluation.cases import gather_cases
+from pipehark.trainer.evaluation.conditions import conditions_for
 from pipehark.trainer.evaluation.one_file import FileResult, Job, evaluate_file
 from pipehark.trainer.evaluation.report import Report, build_report
 from pipehark.trainer.options import Progress, silent
@@ -51,6 +52,7 @@ def evaluate(
         np.add.at(sites, np.resize(np.random.default_rng(seed).permutation(len(cases)), INJECTION_SITES), 1)
     jobs = [Job(model, case, int(sites[index]), (seed, index), rate_hz) for index, case in enumerate(cases)]
     results, errors = [], []
+    progress(f"Replaying each recording in {len(conditions_for(model))} ways, each about as long as `detect` takes")
     for done, result in enumerate(mapper(evaluate_file, jobs), 1):
         if isinstance(result, InputError):
             errors.append(result)

@@ -83,8 +83,11 @@ def inject(model: Model, site: Site, samples: Floats, rng: np.random.Generator) 
     opened = _drop(time_s[:, None] - onset_s - delays_s, swing, float(np.ptp(_travel_s(model))), rng)
     for multiple in DROPS_IN_NOISE:
         drop = float(f"{multiple * noise:.2g}")
-        leak = KnownLeak(onset_s, position_m=position_m, size=f"{drop:g} {first_unit}".strip())
-        yield leak, samples - drop * gains * opened
+        size = f"{drop:g} {first_unit}".strip() + f" ({multiple:g} x noise)"
+        yield (
+            KnownLeak(onset_s, position_m=position_m, size=size),
+            samples - _as_read(drop * gains * opened, samples, rng),
+        )
 
 
 def describe_injection(model: Model) -> str:
@@ -113,6 +116,14 @@ def _drop(since_arrival_s: Floats, swing: Floats, transit_s: float, rng: np.rand
     lasting = swing / swing.max() if transit_s and swing.max() > 0 else np.ones(len(swing))
     echo = np.clip((since_arrival_s - 2 * lasting * transit_s) / opening_s, 0, 1)
     return np.clip(since_arrival_s / opening_s, 0, 1) - (1 - lasting) * echo
+
+
+def _as_read(change: Floats, samples: Floats, rng: np.random.Generator) -> Floats:
+    """The change in whole steps of each channel's converter, rounded at random so that a small one survives."""
+    gaps = [np.diff(np.unique(column)) for column in samples.T]
+    step = np.array([gap.min() if len(gap) > 1 else 0.0 for gap in gaps])
+    whole = np.floor(change / np.where(step > 0, step, 1) + rng.random(change.shape)) * step
+    return np.where(step > 0, whole, change)
 
 
 def _travel_s(model: Model) -> Floats:

@@ -59,8 +59,11 @@ def plot_tradeoff(trials: Sequence[Trial], threshold: float) -> Markup:
         axes.errorbar(x, y, y_bars, x_bars, "o-", color=BLUE, ecolor="#b9cfe3", clip_on=False, label="other thresholds")
         own = [trial.threshold for trial in trials].index(threshold)
         axes.plot(x[own], y[own], "o", color=RED, markersize=9, zorder=3, clip_on=False, label="the model's")
-        for spot in set(zip(x, y, strict=True)):
-            names = [f"{trial.threshold:.2f}" for trial, *at in zip(trials, x, y, strict=True) if tuple(at) == spot]
+        labels: dict[tuple[float, float], list[str]] = {}
+        for trial, spot in zip(trials, zip(x, y, strict=True), strict=True):
+            near = (at for at in labels if abs(at[0] - spot[0]) <= 0.2 * at[0] and abs(at[1] - spot[1]) < 0.07)
+            labels.setdefault(next(near, spot), []).append(f"{trial.threshold:.2f}")
+        for spot, names in labels.items():
             axes.annotate(", ".join(names), spot, (7, -11), textcoords="offset points", annotation_clip=False)
         axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(x_bars[1].min())))
         axes.set(xlabel="false alarms a day", ylabel="leaks found", xlim=(0, None), ylim=(-0.08, 1.03))

@@ -1,6 +1,7 @@
 """An evaluation for people: four headlines, and the page."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,10 @@ def headlines(report: Report) -> dict[str, tuple[str, str]]:
             f"{found.found} of {_count(found.leaks, kind)} found",
             with_interval(found.share, "%") + delay,
         )
+        # The share of a ladder of sizes means little; where the misses stop is what matters.
+        sure = list(takewhile(lambda row: row.found == row.leaks, reversed(report.sensitivity.by_size)))
+        if report.sensitivity.injected and sure:
+            said["Sensitivity"] = f"All found from {sure[-1].size} up", said["Sensitivity"][0] + delay
     if calm.watched_s or calm.false_alarms:
         said["Reliability"] = (
             f"{_count(calm.false_alarms, 'false alarm')} in {duration_in_words(calm.watched_s)}",
@@ -41,6 +46,8 @@ def headlines(report: Report) -> dict[str, tuple[str, str]]:
     elif table := next(filter(None, tables), None):
         basis = f"cross-validated by {table.split}" if table.split else "on the labelled files"
         said["Accuracy"] = f"Balanced accuracy {table.balanced_accuracy:.0%}", basis
+    elif error := report.accuracy.median_onset_error_s:
+        said["Accuracy"] = f"Median onset error {number(error.value)} s", "no position could be checked"
     if calm.windows:
         seeing = [trial for trial in report.robustness if trial.windows]
         blind = len(report.robustness) - len(seeing)
@@ -110,9 +117,12 @@ def _worth_a_look(evaluation: Evaluation) -> list[tuple[str, Replay]]:
                 kinds.setdefault(_outcome_in_words(one), []).append(one)
     chosen = []
     for kind in ("False alarm", "Missed leak", "Sensor fault", "Leak found", "Quiet"):
-        for one in _varied(kinds.get(kind, []))[: 1 if kind == "Quiet" else _TRACES_OF_A_KIND]:
-            injected = "injected, " * evaluation.report.sensitivity.injected
-            chosen.append((f"{kind} ({injected}{one.leaks[0].size})" if one.leaks else kind, one))
+        varied = _varied(kinds.get(kind, []))
+        if kind == "Missed leak":
+            varied.reverse()  # sizes tend to be listed from the smallest, and the largest miss tells most
+        for one in varied[: 1 if kind == "Quiet" else _TRACES_OF_A_KIND]:
+            injected = "injected " * evaluation.report.sensitivity.injected
+            chosen.append((f"{kind}: {injected}{one.leaks[0].size}" if one.leaks else kind, one))
     return chosen
 
 
