@@ -1,14 +1,18 @@
-"""A cosine transform summed into a few bins, narrow where it is strong, each placed at its centre of power.
+"""A cosine transform summed into a few bins.
+
+Coefficients form groups, narrow where they are strong. Each group becomes two bins that keep its power, its centre and
+its spread, which serves VMD better than twice as many groups of one bin.
 
 Bits: coefficients are within +-2**29, with under 2**60 of power. Powers are shifted to fill 60 bits together, so an
-amplitude is under 2**30. Centres are found to 2**-12 of a bin. Nothing saturates, up to 2**18 coefficients.
+amplitude is under 2**30. Bins are placed to 2**-12 of a coefficient. Nothing saturates, up to 2**18 coefficients.
 """
 
 from pipehark.edge.dsp.fixed import Int32s, Int64s
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.words import Q20, bit_length, greater, isqrt, lesser, mul
 
-MOST_BINS = 192
+_GROUPS = 96
+MOST_BINS = 2 * _GROUPS
 
 
 @kernel
@@ -22,28 +26,38 @@ def fraction_q36(top: int, bottom: int) -> int:
 
 @kernel
 def merge_bins(spectrum: Int32s, nyquist: int, frequency: Int64s, amplitude: Int64s) -> int:
-    """Fill in the merged bins that hold any power, and count them. `nyquist` is half the rate, under 2**31."""
+    """Fill in the merged bins that hold any power, and count them. `nyquist` is half the rate, under 2 * 10**9."""
     length = len(spectrum)
     spectrum[0] = total = sizes = 0
     for i in range(length):
         total += mul(spectrum[i], spectrum[i])
         sizes += abs(spectrum[i])
-    # Every bin has a cost, part fixed and part in proportion to its size, and merged bins share the costs evenly.
+    # Every coefficient has a cost, part fixed and part in proportion to its size, and groups share the costs evenly.
     up, fixed_cost = 60 - bit_length(total), sizes // (2 * length) + 1
-    share = (sizes + fixed_cost * length) // MOST_BINS + 1
-    count = start = spent = power = moment = 0
+    share = (sizes + fixed_cost * length) // _GROUPS + 1
+    headroom = 2 * bit_length(3 * length // _GROUPS + 2)  # for the square of the widest group's width
+    count = start = spent = power = first = second = 0
     for i in range(length):
-        part = mul(spectrum[i], spectrum[i]) << up
+        part = mul(spectrum[i], spectrum[i]) << up >> headroom
         power += part
-        moment += (part >> 14) * (i - start)  # a merged bin is under 2**14 wide
+        first += part * (i - start)
+        second += part * (i - start) * (i - start)
         spent += abs(spectrum[i]) + fixed_cost
-        if spent >= share or i == length - 1:
-            if power >> 14:
-                width = i + 1 - start
-                position_q12 = (start << 12) + (fraction_q36(moment, (power >> 14) * width) * width >> 24)
-                frequency[count], amplitude[count] = position_q12 * nyquist // length >> 12, isqrt(power)
+        if spent < share and i < length - 1:
+            continue
+        if power:
+            width = i + 1 - start
+            centre_q24 = fraction_q36(first, power * width) >> 12
+            variance_q48 = (fraction_q36(second, power * width * width) << 12) - centre_q24 * centre_q24
+            spread_q24 = isqrt(greater(variance_q48, 0))
+            points = 1 + (spread_q24 > 0)
+            for side in range(points):
+                position_q12 = (start << 12) + ((centre_q24 + (2 * side - 1) * spread_q24) * width >> 12)
+                frequency[count] = position_q12 * nyquist // length >> 12
+                amplitude[count] = isqrt((power << headroom) // points)
                 count += 1
-            start, spent, power, moment = i + 1, lesser(spent - share, share // 2), 0, 0
+        start, spent = i + 1, lesser(spent - share, share // 2)
+        power = first = second = 0
     return count
 
 

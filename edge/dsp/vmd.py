@@ -33,7 +33,7 @@ _VECTOR = 16  # loops over a multiple of this many bins need no scalar tail
 # The iterations skipped after each sweep, in a cycle. A leap magnifies what is still settling, so the short ones damp
 # that for the long one: the product of x - leap (1 - x) stays within +-1 for any rate of decay x from 0 to 1.
 LEAPS = (0, 0, 0, 1, 3, 16)
-_LEAP_SIZE_Q18 = 1 << 16  # one leap may move the modes by a quarter of their size
+_LEAP_SIZE_Q18 = 1 << 15  # one leap may move the modes by an eighth of their size
 
 Flags = NDArray[np.bool_]
 
