@@ -113,5 +113,5 @@ def _describe(run: Run, line: Line) -> list[str]:
     move = []
     for one in run.moves:
         move += [one.to - (run.pump_speed if one.control == "pump" else 1), one.onset_s, one.duration_s]
-    values = (1000 * (run.flow_m3_s or line.flow_m3_s), *(leak or [None] * 4), *(move or [None] * 3))
-    return ["" if value is None else f"{value:.6g}" for value in values]
+    values = (1000 * (run.flow_m3_s or line.flow_m3_s), *(leak or [np.nan] * 4), *(move or [np.nan] * 3))
+    return ["" if np.isnan(value) else f"{value:.6g}" for value in values]
