@@ -50,8 +50,8 @@ class Classifier(msgspec.Struct, frozen=True, kw_only=True):
 
     def votes(self, features: Floats) -> Floats:
         """Each window's one vote, shared among the labels and a last column for `unknown`."""
-        strange = self.strangeness(features)[:, None] > 1
-        return np.hstack([self.probabilities(features) * ~strange, strange])
+        known = self.strangeness(features)[:, None] <= 1  # NaN is not
+        return np.hstack([np.where(known, self.probabilities(features), 0), ~known])
 
     def verdict(self, votes: Floats) -> tuple[str, float]:
         """The label and its share of one window's votes, or of the sum of many. `unknown` needs a majority."""

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -113,6 +113,7 @@ def _csv(findings: Sequence[Finding]) -> bytes:
 def _plot(model: Model, hearing: Hearing, survey: Survey, route: Route | None) -> Markup:
     column_s = hearing.spectrogram.column_samples / model.rate_hz
     levels_db = hearing.spectrogram.levels_db[: int(hearing.duration_s / column_s) + 1]
+    along: Callable[..., Floats]
     edges_s = np.minimum(np.arange(len(levels_db) + 1) * column_s, max(hearing.duration_s, column_s))
     if (
         route

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipehark.errors import InputError
+from pipehark.hardware.files.numbers import is_missing
 from pipehark.hardware.files.tables import read_columns
 from pipehark.hardware.stream import Floats
 from pipehark.hardware.units import conversion, quantity, quote_names, standard_unit
@@ -48,9 +49,9 @@ def constant_speed(speed_m_s: float) -> Route:
 
 def read_route(path: str | Path) -> Route:
     """An odometer's log or a list of markers: `time_s,distance_m`. The headings may name other units."""
-    table = read_columns(path)
+    table = read_columns(path, known=("time_s", "distance_m", "time", "distance"))
     time_s, distance_m = (_column(table, unit, path) for unit in _HEADINGS)
-    points = np.unique(np.column_stack([time_s, distance_m]), axis=0)
+    points = np.unique(np.column_stack([time_s, distance_m])[np.isfinite(time_s + distance_m)], axis=0)
     # A clock coarser than the odometer repeats itself.
     time_s, which = np.unique(points[:, 0], return_inverse=True)
     if len(time_s) < 2:
@@ -74,12 +75,12 @@ def _column(table: dict[str, list[str]], unit: str, path: str | Path) -> Floats:
 
 
 def _number(cell: str, scale: float, *, clock: bool, where: str) -> float:
-    """A number, or a time as [h:]mm:ss."""
+    """A number, or a time as [h:]mm:ss. A missed reading is NaN: its neighbours bridge it."""
+    if is_missing(cell):
+        return np.nan
     try:
         parts = [float(part) for part in cell.split(":", 2 if clock else 0)]
     except ValueError:
-        parts = [np.nan]
-    if not np.isfinite(parts).all():
         hint = "; times count from the start of the recording" * clock
-        raise InputError(f"{where} holds {cell[:40]!r}, which is not a number{hint}")
+        raise InputError(f"{where} holds {cell[:40]!r}, which is not a number{hint}") from None
     return parts[0] * scale if len(parts) == 1 else float(np.polyval(parts, 60))

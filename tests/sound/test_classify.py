@@ -70,6 +70,11 @@ def test_field_recordings_from_new_loggers_are_known_but_plain_noise_is_not(data
     assert classify_file(model, write(tmp_path / "a.wav", 0.05 * rng.standard_normal(40_960), 4096)).label == "unknown"
 
 
+def test_a_missing_feature_is_unknown(labelled):
+    classifier = labelled.classifier
+    assert classifier.verdict(classifier.votes(np.r_[np.nan, classifier.centre[1:]][None])[0]) == ("unknown", 1)
+
+
 def test_an_alarm_carries_its_class(labelled):
     (alarm,) = events(labelled, sound(9, aperture_mm=2.0, start_s=3))
     assert (alarm.event, alarm.label) == ("leak", "large") and alarm.confidence > 0.8

@@ -83,7 +83,7 @@ def test_the_spectrogram_keeps_its_size_on_a_long_run(gate):
 @pytest.mark.parametrize(
     "text",
     [
-        "time_s,distance_m\n0,100\n60,160\n120,400\n",
+        "time_s,distance_m\n0,100\n30,\n60,160\n120,400\n",
         "Marker;Chainage (km);Time (min)\nC;0,4;2\nA;0,1;0\nB;0,16;1\n",
         "time,odometer\n0:00,100\n1:00,160\n0:02:00,400\n",
         "t [ms],position_m,speed\n0,100,1\n60000,159,1\n60000,161,1\n120000,400,1\n",

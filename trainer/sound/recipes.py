@@ -143,9 +143,8 @@ def _attempts(windows: Windows) -> Callable[[Design], Trial]:
         votes = np.column_stack([np.bincount(voter, share) / np.bincount(voter) for share in shares[best].T])[voter]
         voted = ((votes - truth) ** 2).sum(axis=1) * weight / weight.sum()
         wrong = np.average(votes.argmax(axis=1) != truth.argmax(axis=1), weights=weight)
-        return Trial(
-            design, np.bincount(unit, errors[best]), np.bincount(unit, voted), wrong, float(_SHARPNESSES[best])
-        )
+        losses, voted_losses = (np.bincount(unit, each).astype(float) for each in (errors[best], voted))
+        return Trial(design, losses, voted_losses, wrong, float(_SHARPNESSES[best]))
 
     return attempt
 
