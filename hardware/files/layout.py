@@ -130,6 +130,8 @@ def _read_header(lines: list[str], filled: list[int], delimiter: str, kinds: lis
         return f"has more than the limit of {MAX_COLUMNS} columns"
     split = [split_name(cell) for cell in _padded(names, width)]
     sample = [split_cells(lines[index], delimiter) for index in filled[start:]]
+    # The rows that were judged may include some above the table.
+    kinds = [kind if any(any(row[at : at + 1]) for row in sample) else None for at, kind in enumerate(kinds)]
     in_cells = [split_unit(cell)[1] for cell in _padded(sample[len(sample) // 2], width)]
     places = zip(map(standard_unit, _padded(units, width)), (unit for _, unit in split), in_cells, strict=True)
     return Layout(

@@ -247,3 +247,8 @@ def test_any_dialect_round_trips(tmp_path_factory, values, dialect, end, quote, 
     with open_recording(path) as source:
         assert source.info.rate_hz == 4
         assert np.concatenate([block.samples[:, 0] for block in source]).tolist() == values
+
+
+def test_a_time_column_with_no_cells_is_named(read_text):
+    with pytest.raises(InputError, match="no time column"):
+        read_text("Site\nNorth\nLine\nPump\np,time\n1.5\n2.5,\n")
