@@ -16,7 +16,7 @@ PASSWORD_VARIABLE = "PIPEHARK_MQTT_PASSWORD"
 MAX_PASSWORD_BYTES = 65535  # MQTT's own limit
 
 
-class Broker(Table, kw_only=True):
+class Broker(Table, frozen=True, kw_only=True):
     """Holds no secret, only the paths to them, so it is safe to print."""
 
     host: str = "127.0.0.1"

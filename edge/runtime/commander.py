@@ -10,8 +10,24 @@ import msgspec
 from pipehark.edge.runtime.broker import Broker
 from pipehark.edge.runtime.link import Link, Message, Receipt, Trouble
 from pipehark.edge.runtime.messages import Audit, Command, State, new_id
+from pipehark.edge.runtime.station import Station
+from pipehark.edge.runtime.store import sole_store
 from pipehark.edge.runtime.topics import ONLINE, split_topic, topic
-from pipehark.errors import DeliveryError
+from pipehark.errors import DeliveryError, InputError
+
+
+class OfflineError(DeliveryError):
+    """The broker says that the device is not connected."""
+
+
+def command_stopped(state_dir: Path, device: str, compose: Callable[[State], Command]) -> Audit:
+    """Carry out a command in the files of a logger that is not running, such as one that replayed a file."""
+    with sole_store(state_dir) as store:
+        station = Station(device, store, heartbeat_s=0, stall_s=0)
+        station.obey(msgspec.json.encode(compose(station.state())), retained=False)
+        if store.problem:
+            raise InputError(f"{store.path}: cannot be written")
+        return station.audits[-1]
 
 
 def send_command(broker: Broker, folder: Path, device: str, compose: Callable[[State], Command]) -> Audit:
@@ -22,7 +38,7 @@ def send_command(broker: Broker, folder: Path, device: str, compose: Callable[[S
         for leaf, payload in _messages(link):
             try:
                 if leaf == "availability" and not (online := payload == ONLINE):
-                    raise DeliveryError(f"{device} is offline; commands are not queued, so try again when it is back")
+                    raise OfflineError(f"{device} is offline; commands are not queued, so try again when it is back")
                 if leaf == "state":
                     state = msgspec.json.decode(payload, type=State)
                 if leaf == "audit" and (answer := msgspec.json.decode(payload, type=Audit)).request == request:
@@ -48,4 +64,4 @@ def _messages(link: Link) -> Iterator[tuple[str, bytes]]:
                 raise DeliveryError(f"the broker refused the command: {notice.refusal}")
             if isinstance(notice, Message):
                 link.confirm(notice)
-                yield split_topic(notice.topic)[1], notice.payload
+                yield split_topic(notice.topic)[1], bytes(notice.payload)

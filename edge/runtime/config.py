@@ -14,7 +14,7 @@ from pipehark.hardware.sources import SourceConfig
 from pipehark.hardware.toml_file import load_toml
 
 
-class Peer(Table, kw_only=True):
+class Peer(Table, frozen=True, kw_only=True):
     """A pressure channel that another logger forwards to this one."""
 
     device: str
@@ -24,7 +24,7 @@ class Peer(Table, kw_only=True):
         check_device(self.device)
 
 
-class Config(Table, kw_only=True):
+class Config(Table, frozen=True, kw_only=True):
     """Without a `model`, a logger forwards its samples, or records them together with its peers'."""
 
     device: str

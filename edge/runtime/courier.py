@@ -29,7 +29,8 @@ MAX_UNANSWERED = 10
 class Rider(Protocol):
     """Other traffic that shares the connection. Called on the network thread."""
 
-    topics: Sequence[str]
+    @property
+    def topics(self) -> Sequence[str]: ...
 
     def receive(self, message: Message) -> None: ...
 
@@ -54,10 +55,10 @@ class Courier:
         self.wake = station.on_change = self._link.wake
         self.trouble: Trouble | None = None
         self._unanswered: dict[int, tuple[str, float]] = {}
-        self._refusals: dict[str, Trouble] = {}
+        self._refusals: dict[str, str] = {}
         self._letter: Letter | None = None
         self._shown: State | None = None
-        self._shown_at = self._beat_at = self._refused_at = -math.inf
+        self._shown_at = self._beat_at = self._resend_at = self._hold_until = -math.inf
         self._waiting = 0
         self._progress_at = time.monotonic()
         self._patience_s: float | None = None
@@ -75,8 +76,11 @@ class Courier:
         self.wake()
         while self.alive and time.monotonic() - self._progress_at < patience_s + 2 * POLL_S:
             self._thread.join(POLL_S)
-        trouble = next(iter(self._refusals.values()), None if self._done else self.trouble)
-        return trouble.cause if trouble else None if self._done else f"the broker at {self._config.mqtt} did not answer"
+        if refusals := list(self._refusals.values()):
+            return refusals[0]
+        if self._done and not self._station.state().outbox:
+            return None
+        return self.trouble.cause if self.trouble else f"the broker at {self._config.mqtt} did not answer"
 
     def _serve(self) -> None:
         try:
@@ -108,8 +112,9 @@ class Courier:
         if isinstance(notice, Up):
             log.info("connected to the broker at %s", self._config.mqtt)
             self._unanswered.clear()
+            self._hold_until = time.monotonic() + self._config.mqtt.timeout_s if self.trouble else -math.inf
             self.trouble = self._letter = self._shown = None
-            self._shown_at = self._beat_at = self._refused_at = -math.inf
+            self._shown_at = self._beat_at = self._resend_at = -math.inf
             self._said_goodbye, self._waiting = False, 0
             self._station.report("subscription", None)
         elif isinstance(notice, Trouble):
@@ -122,7 +127,7 @@ class Courier:
             self._take_receipt(notice)
         elif notice.topic == self._command:
             if notice.payload:  # an empty one only erases a retained command
-                self._station.obey(notice.payload, retained=bool(notice.retain))
+                self._station.obey(bytes(notice.payload), retained=bool(notice.retain))
             self._link.confirm(notice)
         else:
             for rider in self._riders:
@@ -136,15 +141,20 @@ class Courier:
         cause = receipt.refusal and f"the broker refused a message on {name}: {receipt.refusal}"
         self._station.report(name, cause)
         if cause:
-            self._refusals[name] = Trouble(cause)
+            self._refusals[name] = cause
         else:
             self._refusals.pop(name, None)
         if self._letter and name == topic(self._config.device, "alarm"):
+            now = time.monotonic()
             if cause:
-                self._refused_at = time.monotonic()
+                self._resend_at = now + REFUSED_RETRY_S
+            elif receipt.unheard and now < self._hold_until:
+                # A broker that has restarted may have forgotten its subscribers. Give them time to come back.
+                self._resend_at = now + POLL_S
+                self._progress_at = now if self._retry else self._progress_at
             else:
                 self._station.delivered(self._letter)
-                self._progress_at = time.monotonic()
+                self._progress_at = now
             self._letter = None
 
     def _send(self, fresh: bool) -> None:
@@ -155,7 +165,7 @@ class Courier:
         if self._said_goodbye:
             return
         leaving = self._patience_s is not None  # read first: after it is set, nothing more is queued
-        if self._letter is None and now - self._refused_at > REFUSED_RETRY_S:
+        if self._letter is None and now >= self._resend_at:
             self._letter = self._station.oldest()
             if self._letter:
                 self._publish(topic(device, "alarm"), self._letter.payload.encode())
@@ -165,7 +175,7 @@ class Courier:
             return
         while self._station.audits:
             self._publish(topic(device, "audit"), msgspec.json.encode(self._station.audits.popleft()))
-        if leaving and self._letter is None:
+        if leaving and self._letter is None and (self._refusals or now >= self._resend_at):
             self._show(self._station.state())
             self._publish(self._availability, OFFLINE, retain=True)
             self._said_goodbye = True

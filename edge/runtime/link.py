@@ -25,10 +25,10 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from pipehark.edge.runtime.broker import Broker
 from pipehark.edge.runtime.dialect import Attempt
 
-FIRST_RETRY_S, LAST_RETRY_S = 0.25, 15.0
+FIRST_RETRY_S, LAST_RETRY_S = 0.25, 8.0
 STEADY_S = 5.0  # a connection that lasted this long resets the back-off
 FIRST_ANSWER_S = 0.5
-_BAD_LOGIN, _NOT_AUTHORISED = 134, 135
+_NO_SUBSCRIBER, _BAD_LOGIN, _NOT_AUTHORISED = 16, 134, 135
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ class Trouble:
 
 @dataclass(frozen=True)
 class Receipt:
-    """The broker's answer to a QoS 1 publish. Only MQTT 5 can show a refusal."""
+    """The broker's answer to a QoS 1 publish. Only MQTT 5 can show a refusal, or that nobody subscribes."""
 
     mid: int
     refusal: str | None
+    unheard: bool
 
 
 Message = mqtt.MQTTMessage
@@ -250,7 +251,7 @@ class Link:
 
     def _on_publish(self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _more: Any) -> None:
         refusal = f"{reason}; check its ACL" if reason.value == _NOT_AUTHORISED else str(reason)
-        self._notices.append(Receipt(mid, refusal if reason.is_failure else None))
+        self._notices.append(Receipt(mid, refusal if reason.is_failure else None, reason.value == _NO_SUBSCRIBER))
 
     def _on_log(self, _client: Any, _data: Any, level: int, text: str) -> None:
         # A TLS alert that comes after the handshake reaches us in no other way.

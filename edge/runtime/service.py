@@ -11,14 +11,13 @@ from pipehark.edge.events import Event
 from pipehark.edge.runtime.broker import resolve
 from pipehark.edge.runtime.config import Config
 from pipehark.edge.runtime.courier import Courier, Rider
-from pipehark.edge.runtime.database import take_lock
 from pipehark.edge.runtime.forwarder import Forwarder
 from pipehark.edge.runtime.home_assistant import Discovery
 from pipehark.edge.runtime.peers import Peers
 from pipehark.edge.runtime.station import Station
-from pipehark.edge.runtime.store import Store
+from pipehark.edge.runtime.store import Store, sole_store
 from pipehark.edge.runtime.systemd import Watchdog
-from pipehark.errors import DeliveryError, DeviceError, InputError
+from pipehark.errors import DeliveryError, DeviceError
 from pipehark.hardware.sources import FileConfig, open_source
 from pipehark.hardware.stream import Block, Source, StreamInfo
 
@@ -33,11 +32,7 @@ PARTING_S = 2.0
 
 def run_logger(config: Config, folder: Path, stop: threading.Event) -> None:
     """Run until the source ends or `stop` is set. A replay that could not deliver raises DeliveryError."""
-    state_dir = resolve(folder, config.state_dir)
-    lock = take_lock(state_dir / "run.lock")
-    if lock is None:
-        raise InputError(f"{state_dir}: another `pipehark run` is using this state_dir")
-    with closing(lock), closing(Store(state_dir)) as store:
+    with sole_store(resolve(folder, config.state_dir)) as store:
         _Logger(config, folder, store, stop).run()
 
 
@@ -70,6 +65,7 @@ class _Logger:
             raise
         self._watchdog.notify("STOPPING=1")
         self._station.see("stopped")
+        self._station.lose_track()
         whole_replay = self._replay and not self._stop.is_set()
         cause = self._courier.finish(self._config.mqtt.timeout_s if whole_replay else PARTING_S, retry=whole_replay)
         if cause:

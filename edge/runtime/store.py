@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pipehark.edge.runtime.database import is_damaged, open_database
+from pipehark.edge.runtime.database import is_damaged, open_database, take_lock
 from pipehark.edge.runtime.messages import new_id
 from pipehark.errors import InputError
 
@@ -139,6 +139,16 @@ class Store:
         with contextlib.suppress(OSError):
             kept = self.path.rename(self.path.with_name(f"damaged-{new_id()}.sqlite"))
             self.loss = f"the outbox was damaged and is kept as {kept}; alarms in it may not have been sent"
+
+
+@contextlib.contextmanager
+def sole_store(folder: Path) -> Iterator[Store]:
+    """The store, for this process alone."""
+    lock = take_lock(folder / "run.lock")
+    if lock is None:
+        raise InputError(f"{folder}: another `pipehark run` is using this state_dir")
+    with contextlib.closing(lock), contextlib.closing(Store(folder)) as store:
+        yield store
 
 
 def read_log(folder: Path) -> list[str]:

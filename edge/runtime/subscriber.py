@@ -53,7 +53,7 @@ def _follow(link: Link, fleet: Fleet, devices: Sequence[str], stop: threading.Ev
     while not stop.is_set():
         for notice in link.poll(REVIEW_S):
             if isinstance(notice, Message):
-                fleet.take(notice.topic, notice.payload, retained=bool(notice.retain))
+                fleet.take(notice.topic, bytes(notice.payload), retained=bool(notice.retain))
                 link.confirm(notice)
                 if notice.retain or notice.qos:  # heartbeats never end; they must not keep `once` waiting
                     heard_at = time.monotonic()

@@ -35,7 +35,7 @@ def describe_alarm(alarm: Alarm) -> str:
 
 
 def describe_audit(entry: Audit) -> str:
-    until = entry.until_utc and f"until {_local(entry.until_utc)}"
+    until = f"until {_local(entry.until_utc)}" if entry.until_utc else None
     parts = [" ".join(entry.alarms), until, entry.by and f"by {entry.by}", entry.note]
     return line(entry.time_utc, entry.device, entry.event.replace("_", " "), parts)
 
@@ -43,8 +43,8 @@ def describe_audit(entry: Audit) -> str:
 def state_details(state: State) -> list[str | None]:
     return [
         *map(_describe_latched, state.latched),
-        f"detector {state.detector}" if state.latched and state.detector != "watching" else None,
-        state.shelf and f"shelved by {state.shelf.by} until {_local(state.shelf.until_utc)}",
+        f"detector {state.detector}" if state.latched and state.detector in ("starting", "blind") else None,
+        f"shelved by {state.shelf.by} until {_local(state.shelf.until_utc)}" if state.shelf else None,
         *state.problems,
     ]
 
@@ -56,7 +56,7 @@ def line(when: datetime, device: str, kind: str, parts: list[str | None]) -> str
 def _describe_latched(entry: Latched) -> str:
     acknowledged = "acknowledged" if entry.acknowledged else "not acknowledged"
     condition = "may be active" if entry.condition == "unknown" else entry.condition
-    return f"{entry.alarm.id} {condition}, {acknowledged}"
+    return f"leak {entry.alarm.id} {condition}, {acknowledged}"
 
 
 def _local(when: datetime) -> str:

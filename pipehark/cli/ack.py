@@ -1,17 +1,23 @@
 """pipehark ack"""
 
 import argparse
+import contextlib
 import getpass
 import re
 from pathlib import Path
+from typing import Any
 
 from pipehark.cli import say
 from pipehark.cli._mqtt import add_broker_arguments, broker_from
-from pipehark.edge.runtime.commander import send_command
+from pipehark.edge.runtime.broker import resolve
+from pipehark.edge.runtime.commander import OfflineError, command_stopped, send_command
+from pipehark.edge.runtime.config import Config
 from pipehark.edge.runtime.messages import MAX_SHELF_S, Command, State
+from pipehark.edge.runtime.store import FILE_NAME
 from pipehark.edge.runtime.topics import check_device
 from pipehark.edge.runtime.wording import describe_alarm, describe_audit, printable
 from pipehark.errors import InputError
+from pipehark.hardware.toml_file import load_toml_keys
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -35,16 +41,35 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("a shelf covers the whole device, so it takes no ID")
     if len(by) > 100 or len(args.note or "") > 500:
         raise InputError("--by takes up to 100 characters, and --note 500")
-    common = {"by": printable(by), "note": args.note and printable(args.note)}
+    common: dict[str, Any] = {"by": printable(by), "note": args.note and printable(args.note)}
 
     def compose(state: State) -> Command:
         if args.shelve or args.unshelve:
-            kind = "shelve" if args.shelve else "unshelve"
-            return Command(command=kind, token=state.token, duration_s=args.shelve, **common)  # type: ignore[arg-type]
+            return Command(
+                command="shelve" if args.shelve else "unshelve", token=state.token, duration_s=args.shelve, **common
+            )
         alarms = _choose(state, args.ids, close=args.close)
         return Command(command="close" if args.close else "ack", token=state.token, alarms=alarms, **common)
 
-    print(describe_audit(send_command(broker_from(args), Path(), args.device, compose)))
+    try:
+        answer = send_command(broker_from(args), Path(), args.device, compose)
+    except OfflineError:
+        if not (state_dir := _local_state_dir(args.config, args.device)):
+            raise
+        answer = command_stopped(state_dir, args.device, compose)
+        say(f"{args.device} is stopped, so this was done in {state_dir}; its state will show it at the next run.")
+    print(describe_audit(answer))
+
+
+def _local_state_dir(config: Path | None, device: str) -> Path | None:
+    if config is None:
+        return None
+    with contextlib.suppress(InputError):  # a config that holds only the broker
+        keys = load_toml_keys(config, Config, ["device", "state_dir"])
+        state_dir = resolve(config.parent, keys.state_dir)
+        if keys.device == device and (state_dir / FILE_NAME).exists():
+            return state_dir
+    return None
 
 
 def _choose(state: State, wanted: list[str], *, close: bool) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def start_leak(sensor, listener, **state):
     sensor.signal.leak_at = sensor.now + round(2 * sensor.rate_hz)
 
 
-def test_shelve_leak_restart_and_ack(config, sensor, listener, cli):
+def test_shelve_leak_restart_and_ack(config, port, sensor, listener, cli):
     def ack(*more):
         return cli("ack", "north", "--by", "kim", "--config", config, *more)
 
@@ -50,7 +50,7 @@ def test_shelve_leak_restart_and_ack(config, sensor, listener, cli):
             listener.publish("pipehark/north/command", listener.raw("command")[0], retain=retain)
         until(lambda: [entry["event"] for entry in listener.on("audit")] == ["shelve", "unshelve", *["refused"] * 2])
     listener.gone()
-    status, _, said = ack()
+    status, _, said = cli("ack", "north", "--port", port)
     assert (status, "offline" in said) == (1, True)
     shelved, again = listener.events("leak")
     assert (shelved["shelved"], again["repeat_of"]) == (True, shelved["id"])

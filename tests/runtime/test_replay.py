@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 import jsonschema
 import pytest
-from runtime.rig import HOST, Listener, write_config
+from runtime.rig import HOST, Listener, Logger, until, write_config
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "alarm.schema.json").read_bytes())
 
@@ -53,6 +53,18 @@ def test_an_undelivered_alarm_fails_the_run_and_goes_next_time(mosquitto, line, 
         assert cli("run", write_config(tmp_path, mosquitto.port, line.quiet, model=line.model))[0] == 0
         listener.state(detector="stopped", outbox=0)
         assert listener.on("alarm") == kept
+
+
+def test_after_an_outage_an_alarm_waits_for_subscribers_to_come_back(mosquitto, line, tmp_path):
+    mosquitto.stop()
+    with Logger(write_config(tmp_path, mosquitto.port, line.leak, model=line.model)) as logger:
+        until(lambda: list(tmp_path.glob("state-north/clips/*.csv")))
+        with Listener(mosquitto.start().port, "pipehark/north/state") as other:
+            other.state()
+        with Listener(mosquitto.port) as listener:
+            logger.wait()
+            listener.gone()
+    assert len(listener.events("leak")) == 1
 
 
 def test_a_broker_that_hangs_up_on_mqtt_5_gets_311(port, listener, line, cli, tmp_path):
@@ -119,6 +131,27 @@ def test_a_damaged_model_falls_back_to_the_previous_one(port, listener, line, cl
     assert facts["model_hash"] == listener.events("leak")[0]["model_hash"]
     assert "damaged" in facts["rejected_cause"]
     assert (facts["channels"], facts["units"], facts["rate_hz"]) == (list(line.channels), ["kPa", "kPa"], 100)
+
+
+def test_a_replays_leak_stays_latched_until_acknowledged_beside_the_config(port, listener, line, cli, tmp_path):
+    for times, path in enumerate((line.leak, line.quiet), 1):
+        config = write_config(tmp_path, port, path, model=line.model)
+        cli("run", config)
+        listener.gone(times=times)
+        listener.state(status="leak")
+    assert cli("ack", "north", "--config", config)[0] == 0
+    cli("run", config)
+    listener.state(status="stopped", latched=[])
+
+
+def test_scoring_through_onnx_sends_the_same_alarm(port, listener, line, cli, tmp_path):
+    assert cli("export", line.model, "--format", "onnx", "-o", tmp_path / "graph")[0] == 0
+    (graph,) = (tmp_path / "graph").glob("*.onnx")
+    for keys in ({}, {"scorer": "onnx", "onnx_path": graph}):
+        assert cli("run", write_config(tmp_path, port, line.leak, model=line.model, **keys))[0] == 0
+    listener.gone(times=2)
+    plain, through_onnx = listener.events("leak")
+    assert (through_onnx["time_s"], through_onnx["model_hash"]) == (plain["time_s"], plain["model_hash"])
 
 
 def test_a_file_too_short_to_judge_is_a_fault(port, listener, line, cli, tmp_path):

@@ -37,7 +37,7 @@ def test_refusals_are_named_and_keep_the_alarm_for_a_good_login(guarded, line, c
         status, said = run(line.leak, username="kim")
         assert status == 1
         assert "refused the login of 'kim'" in said
-        status, said = run(line.quiet, username="reader", password_file="secret", timeout_s=1)
+        status, said = run(line.quiet, username="reader", password_file="secret", timeout_s=3)
         assert status == 1
         assert "ACL" in said
         assert listener.messages == []
