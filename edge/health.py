@@ -28,7 +28,7 @@ CAUSES = {
     Verdict.STUCK: "stuck at one value",
     Verdict.CLIPPED: "clipped at the end of its range",
     Verdict.SILENT: "silent",
-    Verdict.JUMP: "a jump that no other sensor felt",
+    Verdict.JUMP: "a change that no other sensor felt",
 }
 
 
@@ -51,7 +51,7 @@ class HealthLimits(msgspec.Struct, frozen=True, kw_only=True):
 
 
 _LIMITS = np.dtype(
-    [(name, "f8") for name in ("low", "high", "stuck_samples", "clipped_share", "silence", "jump", "stir")]
+    [(name, "f8") for name in ("level", "low", "high", "stuck_samples", "clipped_share", "silence", "jump", "stir")]
     + [(name, "i8") for name in ("frame_samples", "smooth_samples", "wait_samples", "recover_samples")]
 )
 _STATE = np.dtype(
@@ -102,7 +102,7 @@ def _advance(samples: np.ndarray, limits: np.ndarray, states: np.ndarray) -> int
                 state["age"] += 1
                 found = max(_check_stuck(state, limit, value), _check_frame(state, limit, value))
                 if limit["jump"] < np.inf:
-                    found = max(found, _check_jump(states, limit, channel, value))
+                    found = max(found, _check_jump(states, limits, channel, value))
                 state["before_last"], state["last"] = state["last"], value
             else:
                 state["age"], state["stirred"] = 0, 0.0
@@ -177,9 +177,9 @@ def _check_frame(state: np.ndarray, limit: np.ndarray, value: float) -> int:
 
 
 @kernel
-def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: float) -> int:
+def _check_jump(states: np.ndarray, limits: np.ndarray, channel: int, value: float) -> int:
     """An abrupt change is real only if another sensor feels it, a wave's travel time earlier or later."""
-    state = states[channel]
+    state, limit = states[channel], limits[channel]
     last, before_last = state["last"], state["before_last"]
     despiked = max(min(value, last), min(max(value, last), before_last))
     earlier, settled = state["lag3"], state["slow"]
@@ -202,6 +202,8 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     away = abs(despiked - settled) > limit["jump"] / 2
     abrupt = abs(despiked - earlier) > limit["jump"] and away and state["age"] > JUMP_LAG + 2
 
+    if state["age"] == JUMP_LAG and not state["jumped"] and _alone_astray(states, limits, channel, despiked):
+        state["jumped"], state["jump_from"], state["jump_size"] = 1, limit["level"], abs(despiked - limit["level"])
     if state["jumped"]:
         state["jump_age"] = 0 if abrupt and felt == 0 else state["jump_age"] + 1
         if abs(despiked - state["jump_from"]) >= state["jump_size"] / 4:
@@ -230,6 +232,17 @@ def _check_jump(states: np.ndarray, limit: np.ndarray, channel: int, value: floa
     state["jumped"] = 1
     state["largest_lone_jump"] = max(state["largest_lone_jump"], state["jump_size"])
     return Verdict.JUMP.value
+
+
+@kernel
+def _alone_astray(states: np.ndarray, limits: np.ndarray, channel: int, value: float) -> bool:
+    """A sensor that failed before the stream began: far from any trained level, while the others are at theirs."""
+    limit, usual = limits[channel], 0
+    for other in range(len(states)):
+        if other != channel and states[other]["age"] > 0:
+            usual += limits[other]["low"] <= states[other]["last"] <= limits[other]["high"]
+    beyond = max(limit["low"] - value, value - limit["high"])
+    return usual == len(states) - 1 and beyond > 0 and abs(value - limit["level"]) > 0.9 * abs(limit["level"])
 
 
 def exercise(windows: Floats) -> list[np.ndarray]:

@@ -42,6 +42,16 @@ class Block:
     def stop(self) -> int:
         return self.start + len(self.samples)
 
+    @property
+    def trusted(self) -> Floats:
+        """The samples, with NaN all through a channel whose fault marks none of them, as a wrong rate does."""
+        unmarked = [channel for channel in self.faults if np.isfinite(self.samples[:, channel]).all()]
+        if not unmarked:
+            return self.samples
+        samples = self.samples.copy()
+        samples[:, unmarked] = np.nan
+        return samples
+
 
 class Source(ABC):
     """An open sensor or file. Iterate over it once; closing twice is harmless.

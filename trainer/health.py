@@ -29,8 +29,8 @@ def fit_health(stretches: Sequence[Floats], *, sensor: Sensor, rate_hz: float, t
     limits = HealthLimits(
         level=np.median(np.concatenate(parts), axis=0),
         noise=noise,
-        low=low - (high - low) / 2,
-        high=high + (high - low) / 2,
+        low=low - (high - low) / 4,
+        high=high + (high - low) / 4,
         stuck_samples=np.maximum(4.0 * longest_run, max(30, rate_hz / (4 if sound else 1))),
         # A signal that is flat for frames on end in training cannot be told from a clipped one.
         clipped_share=np.where(longest_run > frame, np.inf, 0.1 if sound else 0.3),

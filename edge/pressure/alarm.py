@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from pipehark.edge.dsp.fixed import Floats, Int64s
 from pipehark.edge.events import Event
-from pipehark.edge.pressure.evidence import NEVER, Evidence
-from pipehark.edge.pressure.front import FAST, PhysicsFront
+from pipehark.edge.pressure.evidence import FLOOR, NEVER, Evidence
+from pipehark.edge.pressure.front import FAST, SHARP, PhysicsFront
 from pipehark.edge.pressure.onset import Onset, find_onset
 from pipehark.edge.pressure.reversal import SETTLE_BEATS, Reversal
 from pipehark.edge.pressure.ticker import Ticker
@@ -137,7 +137,11 @@ class PhysicsWatcher:
     def _confirm(self, suspicion: _Suspicion, stop: int) -> list[Event]:
         self._suspicion, self._armed, self._loud, self._judged = None, False, stop, suspicion.began
         onset = self._onset(suspicion.began, stop)
-        if self._is_operation(onset, suspicion.features.max()) or self._is_over(onset, stop):
+        if (
+            self._lacks_support(onset, suspicion.features)
+            or self._is_operation(onset, suspicion.features.max())
+            or self._is_over(onset, stop)
+        ):
             return []
         self.leaking, self._settling = True, suspicion.began
         self._update = suspicion.began if self._front.positions_m else None
@@ -156,6 +160,13 @@ class PhysicsWatcher:
         self._update = None
         event = self._placed(Event(event="leak_update", time_s=float(self._time_s(stop))), self._onset(began, stop))
         return [] if event.position_m is None else [event]
+
+    def _lacks_support(self, onset: Onset | None, features: Floats) -> bool:
+        """A changed echo beyond the follower can shift a front too. The first arrivals hear no echo, so they must agree."""
+        if onset and onset.place and onset.place.beyond is None:
+            return False
+        rest = np.where(np.arange(len(features)) == SHARP, FLOOR, features)
+        return bool(self._novelty.score(rest[None])[0] <= self._model.threshold)
 
     def _is_operation(self, onset: Onset | None, strength: float) -> bool:
         """Arrival times alone excuse a wave from outside, where no relation can be relied on to."""
@@ -187,13 +198,13 @@ class PhysicsWatcher:
         if place and place.beyond is not None and place.beyond in learned:
             return event  # the first wave may be an operation's, which hides the leak's own
         start = self._start + onset.sample + front.timing.spike_reach
-        event = replace(event, onset_s=round(start / self._model.rate_hz, 3))
+        event = replace(event, onset_s=round(float(start) / self._model.rate_hz, 3))
         if place is None or front.first_position_m is None or front.wave_speed_m_s is None:
             return event
         return replace(
             event,
             position_m=round(front.first_position_m + place.travel_s * front.wave_speed_m_s, 1),
-            position_uncertainty_m=round(2 * place.spread_s * front.wave_speed_m_s, 1),
+            position_uncertainty_m=round(2 * float(place.spread_s) * front.wave_speed_m_s, 1),
         )
 
     def _time_s(self, stops: Int64s | int) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from pipehark.edge.dsp.fixed import Floats, Int64s
 from pipehark.edge.dsp.running import recent_peaks
 from pipehark.edge.pressure.early_front import WINDOW_BEATS, EarlyFront
-from pipehark.edge.pressure.front import FAST, FEATURE_NAMES, FRONT, MEDIUM, SIZE, SLOW, PhysicsFront, Relation
+from pipehark.edge.pressure.front import FAINT, FAST, FEATURE_NAMES, MEDIUM, SHARP, SIZE, SLOW, PhysicsFront, Relation
 from pipehark.edge.pressure.ledger import Ledger
 from pipehark.edge.pressure.steps import SHAPE_BEATS, StepShape, step_shape
 
@@ -19,6 +19,7 @@ FLOOR = 0.5  # less than this is plain noise, and says nothing
 NEVER = np.iinfo(np.int64).max // 2
 MOVED_SPREADS = 3.5
 STEP_SPREADS = 6.0
+_SIZE_CAUTION = 1.5  # size alone is weaker evidence than a broken relation
 _SHORTFALLS = (FAST, MEDIUM, SLOW)
 
 
@@ -57,13 +58,14 @@ class Evidence:
             excess, moved = self._excesses(stops, usable)
             shortfall, either = self._shortfalls(excess, moved)
             by_scale = -excess.min(axis=0)
-            np.maximum.at(leak[:, :FRONT], self._origin_of, shortfall)
-            np.maximum.at(misfit[:, :FRONT], self._origin_of, either)
-        for row, index, found, expected in self.front_matches(stops, shape, usable):
-            relation, best = self._relations[row], leak[self._origin_of[row], FRONT]
-            best[index] = max(best[index], np.max(found / (relation.front_bar + relation.front_shares * expected)))
+            np.maximum.at(leak[:, :FAINT], self._origin_of, shortfall)
+            np.maximum.at(misfit[:, :FAINT], self._origin_of, either)
+        for row, index, found, expected in self.front_matches(stops, shape.began < 0, usable):
+            relation, own = self._relations[row], leak[self._origin_of[row], FAINT : SHARP + 1, index]
+            tests = found / (relation.front_bar + (relation.front_shares * expected).sum(axis=1))
+            np.maximum(own, [tests[:-1].max(), tests[-1]], out=own)
         leak[:, SIZE] = self._unfamiliar_sizes(stops, shape)
-        leak[:, FRONT:] = self._hold("events", leak[:, FRONT:], 2)
+        leak[:, FAINT:] = self._hold("events", leak[:, FAINT:], 2)
         features = leak[0] if len(origins) == 1 else self._unexplained(stops, leak, misfit)
         ready = np.all([self._ready(index, stops, usable) for index in range(len(origins))], axis=0)
         return Windows(stops[ready], np.maximum(features.T[ready], FLOOR, order="C"), by_scale.T[ready])
@@ -84,20 +86,20 @@ class Evidence:
         return stops - np.array(begins, np.int64)[:, None]
 
     def front_matches(
-        self, stops: Int64s, shape: StepShape, usable: Int64s
+        self, stops: Int64s, where: np.ndarray, usable: Int64s
     ) -> Iterator[tuple[int, int, Floats, Floats]]:
-        """Wherever a driver has lately begun to fall: the relation, the stop's index, and `EarlyFront.match`."""
+        """For the drivers and stops marked in `where`: the relation, the stop's index, and `EarlyFront.match`."""
         length = WINDOW_BEATS * self._timing.beat
         for row, relation in enumerate(self._relations):
             if relation.driver is None or not relation.resolved:
                 continue
-            for index in np.flatnonzero(shape.began_falling[relation.driver] & (usable[row] >= length)).tolist():
+            for index in np.flatnonzero(where[relation.driver] & (usable[row] >= length)).tolist():
                 if row not in self._fronts:
                     self._fronts[row] = EarlyFront(relation, self._timing.beat)
                 window = int(stops[index]) - length, int(stops[index])
-                driver = self.ledger.ticks.between(*window)[:, relation.driver]
+                driver, follower = self.ledger.ticks.between(*window).T[relation.channels]
                 noise = float(self._front.spread[relation.driver, 0])
-                if match := self._fronts[row].match(driver, self.ledger.residuals(*window)[:, row], noise):
+                if match := self._fronts[row].match(driver, follower, self.ledger.residuals(*window)[:, row], noise):
                     noisiness = self.ledger.noisiness(stops[index : index + 1])[row, 0]
                     yield row, index, match[0] / noisiness, match[1] / noisiness
 
@@ -117,9 +119,7 @@ class Evidence:
         excess = np.empty_like(contrasts.residuals)
         for row, relation in enumerate(self._relations):
             activity = contrasts.activity[row]
-            bar = relation.bar[:, None] * contrasts.noisiness[row] + (relation.shares.T[..., None] * activity).sum(
-                axis=0
-            )
+            bar = relation.bar[:, None] * contrasts.noisiness[row] + relation.error(activity)
             excess[row] = contrasts.residuals[row] / (bar + strangeness[row] * (activity[1] + activity[2]))
         excess[usable[:, None] < self._timing.spans()[:, None]] = 0
         return excess, np.abs(contrasts.sensors) / (MOVED_SPREADS * self._front.spread[..., None])
@@ -152,13 +152,12 @@ class Evidence:
                 if origin.largest is not None:
                     odd |= -shape.change[sensor] > origin.largest
                 odd &= stops - self.since[sensor] >= SHAPE_BEATS * self._timing.beat
-                size[odd] = np.maximum(-shape.spreads[sensor, odd], 0) / STEP_SPREADS
+                size[odd] = np.maximum(-shape.spreads[sensor, odd], 0) / (_SIZE_CAUTION * STEP_SPREADS)
         return sizes
 
     def _unexplained(self, stops: Int64s, leak: Floats, misfit: Floats) -> Floats:
         """One origin's evidence counts only as far as every other origin fails too."""
-        fails = np.maximum.accumulate(misfit[:, :FRONT], axis=1)
-        fails = np.maximum(fails, leak[:, FRONT:].max(axis=1, keepdims=True))
+        fails = np.maximum.accumulate(misfit[:, :FAINT], axis=1)
         # Slow windows that hold one operation from each side fit no origin. So each explained one mutes them.
         explained = (fails[:, :SLOW].max(axis=0) >= 1) & (fails[:, :SLOW].min(axis=0) < 1)
         lasting = self._hold("explained", 1.0 - explained, 2, before=1.0) == 0
@@ -169,9 +168,12 @@ class Evidence:
         for kind in (MEDIUM, SLOW):
             muted = stops - self._explained_at[:kind, 1:].max(axis=0) < spans[kinds <= kind].max() + self._timing.memory
             leak[:, kind, muted] = 0
-        fails = fails[:, [*_SHORTFALLS, MEDIUM, MEDIUM]]
-        others = [np.delete(fails, origin, axis=0).min(axis=0) for origin in range(len(leak))]
-        return np.minimum(leak, others).max(axis=0)
+        fails = fails[:, [*_SHORTFALLS, MEDIUM, MEDIUM, MEDIUM]]
+        others = np.array([np.delete(fails, origin, axis=0).min(axis=0) for origin in range(len(leak))])
+        # Where another origin's misfit is the limit, it is one piece of evidence and must fill only one feature.
+        limited = np.where(others < leak, others, 0)
+        strongest = np.arange(leak.shape[1])[:, None] == limited.argmax(axis=1, keepdims=True)
+        return np.where(others < leak, limited * strongest, leak).max(axis=0)
 
     def _by_kind(self, values: Floats) -> Floats:
         """From (rows, scales, stops) to the highest of each kind of scale."""

@@ -14,8 +14,16 @@ from pipehark.edge.watcher import TraceSink, Watcher
 if TYPE_CHECKING:
     from pipehark.edge.model import Model
 
-FEATURE_NAMES = ("fast_shortfall", "medium_shortfall", "slow_shortfall", "early_front", "unfamiliar_size")
-FAST, MEDIUM, SLOW, FRONT, SIZE = range(len(FEATURE_NAMES))
+FEATURE_NAMES = (
+    "fast_shortfall",
+    "medium_shortfall",
+    "slow_shortfall",
+    "faint_front",
+    "sharp_front",
+    "unfamiliar_size",
+)
+FAST, MEDIUM, SLOW, FAINT, SHARP, SIZE = range(len(FEATURE_NAMES))
+ACTIVITIES = 5  # flux, sway, net change, and the last two times the move's size, and times an unusual level
 RESOLVED_TICKS = 3  # a shorter delay cannot show which sensor moved first
 
 
@@ -61,8 +69,8 @@ class Relation(msgspec.Struct, frozen=True, kw_only=True):
     """One sensor predicted from another that an operation reaches first. With no driver it is predicted to stay put.
 
     `taps` is Q18, shaped (1 + states, driver or follower, lag); `centre` and `axes` define the states. `bar` is the
-    shortfall that noise does not reach, by scale, and `shares`, shaped (scales, 3), is how that grows with the
-    driver's flux, sway and net change. Levels outside `low` and `high` raise it too, in step with `gain`.
+    shortfall that noise does not reach, by scale, and `shares`, shaped (scales, ACTIVITIES), is how that grows
+    with the driver's activity. Levels outside `low` and `high` raise it too, in step with `gain`.
     """
 
     follower: int
@@ -77,6 +85,7 @@ class Relation(msgspec.Struct, frozen=True, kw_only=True):
     roughness: float
     bar: np.ndarray
     shares: np.ndarray
+    quiet_flux: np.ndarray
     covariance: np.ndarray
     front_bar: float
     front_shares: np.ndarray
@@ -84,6 +93,11 @@ class Relation(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def resolved(self) -> bool:
         return self.delay >= RESOLVED_TICKS
+
+    def error(self, activity: np.ndarray) -> np.ndarray:
+        """What an operation may add to the residual, by scale and stop, from (ACTIVITIES, scales, stops)."""
+        flux = self.shares[:, :1] * np.maximum(activity[0] - self.quiet_flux[:, None], 0)
+        return flux + (self.shares.T[1:, :, None] * activity[1:]).sum(axis=0)
 
     @property
     def channels(self) -> list[int]:

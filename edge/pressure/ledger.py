@@ -21,7 +21,7 @@ _ONE = 1 << TAP_BITS
 class Contrasts(NamedTuple):
     """Recent means less earlier ones, shaped (channels or relations, scales, stops).
 
-    `activity` is shaped (relations, 3, scales, stops). `noisiness`, shaped (relations, stops), is 1 or more.
+    `activity` is shaped (relations, ACTIVITIES, scales, stops). `noisiness`, shaped (relations, stops), is 1 or more.
     """
 
     sensors: Floats
@@ -36,7 +36,7 @@ class Ledger:
     def __init__(self, timing: Timing, relations: Sequence[Relation] = ()) -> None:
         self._timing, self._relations = timing, relations
         channels, count = len(timing.level), len(relations)
-        keep = max(int(timing.spans().max()), KEPT_BEATS * timing.beat, ROUGHNESS_TICKS) + 1
+        keep = max(int(timing.spans().max()) + 2 * timing.memory, KEPT_BEATS * timing.beat, ROUGHNESS_TICKS) + 1
         self.ticks = Tape(np.empty((0, channels), np.int64), keep)
         self._levels = Tape(np.zeros((1, channels), np.int64), keep)
         self._residuals = Tape(np.zeros((1, count), np.int64), keep)
@@ -83,12 +83,19 @@ class Ledger:
 
     def contrasts(self, stops: Int64s) -> Contrasts:
         recent, earlier = self._timing.windows()
-        sensors = self.sensor_contrasts(stops)
+        beat, spans, sensors = self._timing.beat, self._timing.spans(), self.sensor_contrasts(stops)
         residuals = self.residual_levels(stops, recent) - self.residual_levels(stops, earlier)
         drivers = [relation.channels[0] for relation in self._relations]
         flux = (_means(self._fluxes, stops, recent) + _means(self._fluxes, stops, earlier)) / _ONE
         sway = _means(self._sways, stops, recent) + _means(self._sways, stops, earlier)
-        activity = np.stack([flux, sway[drivers], np.abs(sensors[drivers])], axis=1)
+        sway, net = sway[drivers], np.abs(sensors[drivers])
+        # Friction and valves are not linear, so errors also grow with a move's size and with an unusual pressure.
+        lately = self.levels(stops, [(back * beat, beat) for back in range(0, 9, 2)])[drivers]
+        before = [self.levels(stops, [(span + back * beat, beat) for span in spans])[drivers] for back in (2, 6)]
+        highest = np.maximum(lately.max(axis=1, keepdims=True), np.maximum(*before))
+        lowest = np.minimum(lately.min(axis=1, keepdims=True), np.minimum(*before))
+        size, unusual = highest - lowest, np.maximum(highest**2, lowest**2)
+        activity = np.stack([flux, sway, net, (sway + net) * size, (sway + net) * unusual], axis=1)
         return Contrasts(sensors, residuals, activity, self.noisiness(stops))
 
     def noisiness(self, stops: Int64s) -> Floats:

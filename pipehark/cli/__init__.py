@@ -21,7 +21,6 @@ COMMANDS = {
     "survey": "list the leaks along an inspection run",
     "export": "write a model as ONNX or a C header",
     "flash": "put a model on a logger",
-    "setup": "install the service on a logger",
     "run": "detect on a sensor or a file, and publish over MQTT",
     "watch": "show devices and their alarms",
     "ack": "acknowledge or shelve an alarm",

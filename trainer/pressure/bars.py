@@ -9,19 +9,25 @@ from scipy.signal import correlate
 from scipy.stats import norm
 
 from pipehark.edge.pressure.early_front import WINDOW_BEATS
-from pipehark.edge.pressure.front import PhysicsFront, Relation
+from pipehark.edge.pressure.front import SLOW, PhysicsFront, Relation
 from pipehark.edge.pressure.ledger import Ledger
 from pipehark.hardware.recording import true_runs
 from pipehark.hardware.stream import Floats
-from pipehark.trainer.pressure.episodes import Study, measured_stops, touches
+from pipehark.trainer.pressure.episodes import Study, at_least_real, measured_stops, touches
 from pipehark.trainer.pressure.folds import Folds
 
-SAFETY = 1.5  # the next operation may err by this much more than the worst one held out
+SAFETY = 1.5
 _ABOVE_WORST = 1.15
 _NOISE_SPREADS = 4.0
 _ACTIVE_SPREADS = 10.0
-_LEAST_FLUX_SHARE = 0.08  # a front sharper than any in training is blurred by the ticks, and errs by this much
+_LEAST_FLUX_SHARE = 0.2  # a front sharper than any in training is blurred by the ticks, and errs by this much
+_LEAST_SLOW_SHARE = 0.05
 _MOST_CONSTRAINTS = 500
+
+
+def safety(operations: int) -> float:
+    """By how much the next operation's error may pass the worst of so many held out."""
+    return SAFETY + min(1.0, 15 / max(1, operations))
 
 
 def with_relations(front: PhysicsFront, relations: Sequence[Relation]) -> PhysicsFront:
@@ -65,23 +71,32 @@ def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alar
         noise = np.array(
             [_noise(contrast[row, s, quiet[s]], front.spread[relation.follower, s]) for s in range(len(scales))]
         )
-        noise = np.maximum(noise, 8 / np.sqrt(scales))
-        shares = np.zeros((len(scales), 3))
+        noise = at_least_real(noise, timing)
+        shares = np.zeros_like(relation.shares)
+        count = sum(one.plain and one.origin == owner for one in study.episodes)
+        quiet_flux = np.array(
+            [np.quantile(np.r_[0, flux[still]], 0.9) for flux, still in zip(activity[row, 0], quiet, strict=True)]
+        )
         if relation.driver is not None:
             for scale, chosen in enumerate(own[owner]):
                 active = chosen & (
-                    activity[row, 1:, scale].max(axis=0) > _ACTIVE_SPREADS * front.spread[relation.driver].max()
+                    activity[row, 1:3, scale].max(axis=0) > _ACTIVE_SPREADS * study.wander[relation.driver]
                 )
                 error = np.abs(contrast[row, scale, active]) - _NOISE_SPREADS * noise[scale]
-                shares[scale] = SAFETY * _envelope(activity[row, :, scale][:, active].T, error)
+                terms = activity[row, :, scale][:, active].T
+                terms[:, 0] = np.maximum(terms[:, 0] - quiet_flux[scale], 0)
+                shares[scale] = safety(count) * envelope(terms, error)
             shares[:, 0] = np.maximum(shares[:, 0], _LEAST_FLUX_SHARE)
+            # Short recordings end before an operation has passed through a slow window.
+            slow = timing.kinds() == SLOW
+            shares[slow, 1] = np.maximum(shares[slow, 1], _LEAST_SLOW_SHARE * relation.gain)
             # A few operations cannot show how the next will differ.
-            count = sum(one.plain and one.origin == owner for one in study.episodes)
-            shares[:, 1:] += relation.gain * 0.5 / max(1, count) ** 1.5
+            shares[:, 1:3] += relation.gain * 0.5 / max(1, count) ** 1.5
         else:
             noise = _with_wander(noise, scales, timing.beat)
         # Real noise has heavier tails than Gaussian: stay above the worst that was seen.
-        beyond = -contrast[row] - np.einsum("sa,ast->st", shares, activity[row])
+        relation = replace(relation, shares=shares, quiet_flux=quiet_flux)
+        beyond = -contrast[row] - relation.error(activity[row])
         bar = np.maximum(limit * noise, _ABOVE_WORST * np.max(beyond, axis=1, where=own[owner], initial=0))
         steps = np.concatenate([np.zeros(1), *(np.abs(np.diff(part[:, row])) for part in residuals)])
         covariance = _covariance([part[:, row] for part in residuals], WINDOW_BEATS * timing.beat, noise[0])
@@ -90,7 +105,6 @@ def fit_bars(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alar
                 relation,
                 roughness=max(8.0, float(steps.mean())),
                 bar=bar,
-                shares=shares,
                 covariance=covariance if relation.resolved else relation.covariance,
             )
         )
@@ -111,12 +125,17 @@ def _with_wander(noise: Floats, scales: np.ndarray, beat: int) -> Floats:
     return np.maximum(noise, SAFETY * wander)
 
 
-def _envelope(activity: Floats, error: Floats) -> Floats:
-    """The shares of each activity that cover every error and add least to the bar in a usual operation."""
+def envelope(activity: Floats, error: Floats) -> Floats:
+    """The shares of each activity that cover every error and add least to the bar in a modest move at a usual pressure.
+
+    The last two activities are the first ones times the move's size, and times an unusual level.
+    """
     over = np.flatnonzero(error > 0)
     if not len(over):
         return np.zeros(activity.shape[1])
-    usual = np.median(activity, axis=0).astype(np.float64) + 1e-9
+    factors = activity[:, -2:] / activity[:, :-2].sum(axis=1, keepdims=True)
+    modest = (factors <= np.quantile(factors, 0.6, axis=0)).all(axis=1)
+    usual = activity[modest].mean(axis=0, dtype=np.float64) + 1e-6 * activity.mean(axis=0, dtype=np.float64) + 1e-9
     covers = activity[over] / usual / error[over, None]
     hardest = np.unique([np.argsort(column)[:_MOST_CONSTRAINTS] for column in (*covers.T, covers.sum(axis=1))])
     return linprog(np.ones(len(usual)), A_ub=-covers[hardest], b_ub=-np.ones(len(hardest))).x / usual

@@ -18,6 +18,7 @@ from pipehark.trainer.spread import robust_spread
 
 EPISODE_SPREADS = 6.5
 PLAIN_SPREADS = 12
+_LEAST_DRIFT = 0.3
 _LONGEST_BEATS = 64
 _STOPS_AT_ONCE = 1 << 14
 _MEASURED_STOPS = 100_000
@@ -52,6 +53,11 @@ class Study:
     front: PhysicsFront
     ticks: list[Int64s]
     episodes: list[Episode]
+
+    @property
+    def wander(self) -> Floats:
+        """Each sensor's quiet spread over the length of an operation."""
+        return self.front.spread[:, np.array(self.front.timing.scales) <= 2 * self.front.timing.beat].max(axis=1)
 
     def within(self, stretch: int, episodes: Sequence[Episode]) -> np.ndarray:
         """Which ticks of a stretch lie in these episodes."""
@@ -114,8 +120,16 @@ def _quiet_spread(study: Study, ledgers: Sequence[Ledger]) -> Floats:
         chosen = quiets[scale] if quiets[scale].sum() > wholes[scale].sum() / 20 else wholes[scale]
         if chosen.any():
             spread[:, scale] = robust_spread(values[:, scale, chosen].T)
-    # Noise-free data would have no spread; white noise of the size that the quantum assumes is the least.
-    return np.maximum(spread, 8 / np.sqrt(study.front.timing.scales))
+    return at_least_real(spread, study.front.timing)
+
+
+def at_least_real(spread: Floats, timing: Timing) -> Floats:
+    """Raise spreads, by scale along the last axis, to what a real sensor has even if a short recording hides it.
+
+    That is the noise which the quantum assumes, and slow drift.
+    """
+    spread = np.maximum(spread, 8 / np.sqrt(timing.scales))
+    return np.maximum(spread, _LEAST_DRIFT * spread[..., :1])
 
 
 def _episodes(stretch: int, ledger: Ledger, front: PhysicsFront) -> list[Episode]:

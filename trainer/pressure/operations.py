@@ -4,18 +4,17 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.stats import norm
 
-from pipehark.edge.pressure.early_front import LEADS
+from pipehark.edge.pressure.early_front import TESTS
 from pipehark.edge.pressure.evidence import STEP_SPREADS, Evidence
 from pipehark.edge.pressure.front import Origin, PhysicsFront
 from pipehark.edge.pressure.steps import SHAPE_BEATS, step_shape
 from pipehark.hardware.stream import Floats
-from pipehark.trainer.pressure.bars import SAFETY, with_relations
+from pipehark.trainer.pressure.bars import SAFETY, envelope, safety, with_relations
 from pipehark.trainer.pressure.episodes import Study
 from pipehark.trainer.pressure.folds import Folds
 
 _FEWEST_SIZES = 8
 _TAIL_SIZES = 10
-_LEAST_FRONT_SHARE = 0.02
 _FRONT_TESTS = 3  # the leads overlap, so they amount to about this many independent tests
 _FRONT_NOISE_SPREADS = 3.5
 
@@ -31,7 +30,7 @@ def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_betwee
         if one.origin is not None
     }
     largest = [max(size for one, size in sizes.items() if one.origin == index) for index in range(len(front.origins))]
-    shares = np.full((len(relations), len(LEADS)), _LEAST_FRONT_SHARE)
+    matches: list[list[Floats]] = [[] for _ in relations]
     for piece, held_out in folds.replay(front):
         evidence = Evidence(held_out)
         stops = evidence.take(piece.ticks)
@@ -46,16 +45,16 @@ def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_betwee
         own = [
             study.within(piece.stretch, [one for one in sizes if one.origin == index]) for index in range(len(largest))
         ]
-        for row, index, found, expected in evidence.front_matches(stops, shape, evidence.usable(stops)):
+        for row, index, found, expected in evidence.front_matches(stops, shape.began != 0, evidence.usable(stops)):
             if own[owners[row]][stops[index] + piece.offset - 1]:
-                shares[row] = np.maximum(shares[row], SAFETY * (np.abs(found) - _FRONT_NOISE_SPREADS) / expected)
+                matches[row].append(np.column_stack([np.abs(found) - _FRONT_NOISE_SPREADS, expected]))
     # The chance that one operation may have of raising an alarm, if they go on as often as in training.
     risk = min(1e-3, sum(map(len, study.ticks)) / (len(sizes) * ticks_between_alarms))
     front_bar = float(norm.isf(2 * risk / _FRONT_TESTS))  # only the half that fall are tested
     counts = np.bincount([one.origin or 0 for one in sizes])
     fitted = [
-        replace(one, front_bar=front_bar, front_shares=row + 1 / counts[owner] ** 1.5) if one.resolved else one
-        for one, row, owner in zip(relations, shares, owners, strict=True)
+        replace(one, front_bar=front_bar, front_shares=_front_shares(row, counts[owner])) if one.resolved else one
+        for one, row, owner in zip(relations, matches, owners, strict=True)
     ]
     origins = [
         _with_sizes(
@@ -64,6 +63,14 @@ def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_betwee
         for index, origin in enumerate(with_relations(front, fitted).origins)
     ]
     return replace(front, origins=tuple(origins))
+
+
+def _front_shares(matches: list[Floats], operations: int) -> Floats:
+    """Shaped (TESTS, 3). Each match is shaped (TESTS, 4): what noise cannot explain, then what it may grow with."""
+    by_test = np.reshape(matches, (len(matches), TESTS, 4)).transpose(1, 0, 2)
+    shares = np.array([safety(operations) * envelope(test[:, 1:], test[:, 0]) for test in by_test])
+    shares[:, 0] += 1 / operations**1.5
+    return shares
 
 
 def _with_sizes(origin: Origin, sizes: Floats, largest: float, risk: float) -> Origin:

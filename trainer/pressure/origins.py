@@ -73,7 +73,7 @@ def _excuse(study: Study, origins: Sequence[OriginFit], geometry: Geometry, rate
             odd += [
                 one
                 for one, error in zip(own, errors, strict=True)
-                if error > _ODD_ERROR * np.quantile(errors, 0.7) + 0.01
+                if error > _ODD_ERROR * np.quantile(errors, 0.8) + 0.03
             ]
     for episode in odd:
         place = place_of(episode, geometry, rate_hz)

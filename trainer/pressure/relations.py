@@ -13,12 +13,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pipehark.edge.dsp.fixed import Floats, Int64s
 from pipehark.edge.dsp.relation import AXIS_BITS, MAX_TAP, TAP_BITS, state_steps
-from pipehark.edge.pressure.front import Relation
+from pipehark.edge.pressure.front import ACTIVITIES, Relation
 from pipehark.trainer.pressure.episodes import Episode, Study
 
 _RIDGE = 10.0  # taps are of order 0.3
 _MISFIT = 0.01  # of the follower's move: the weight of a large episode levels off here
 _EPISODES_A_STATE = 6
+_UNUSUAL_SPREADS = 4
 _MOST_EPISODES = 160
 
 
@@ -37,11 +38,22 @@ def blank_relation(study: Study, follower: int, driver: int | None = None, delay
         gain=0.0,
         roughness=1.0,
         bar=np.ones(scales),
-        shares=np.zeros((scales, 3)),
+        shares=np.zeros((scales, ACTIVITIES)),
+        quiet_flux=np.zeros(scales),
         covariance=np.zeros(0, np.float32),
         front_bar=0.0,
         front_shares=np.zeros(0),
     )
+
+
+def _at_usual_levels(ends: Floats) -> np.ndarray:
+    """Which episodes to fit, from their first and last levels, shaped (episodes, 2, 2).
+
+    A line with its pump off behaves so differently that fitting it would spoil the fit where the line mostly runs.
+    """
+    distance = np.abs(ends - np.median(ends, axis=(0, 1)))
+    usual = (distance <= _UNUSUAL_SPREADS * 1.4826 * np.median(distance, axis=(0, 1))).all(axis=(1, 2))
+    return usual if usual.sum() >= max(2 * _EPISODES_A_STATE, len(ends) / 2) else np.ones(len(ends), bool)
 
 
 class RelationFit:
@@ -52,7 +64,11 @@ class RelationFit:
         blank = blank_relation(study, follower, driver, delay)
         self._channels = blank.channels
         pairs = [self._pair(episode) for episode in episodes]
-        centre, axes = self._states(pairs)
+        beat = self._timing.beat
+        ends = np.array([[pair[:beat].mean(axis=0), pair[-beat:].mean(axis=0)] for pair in pairs])
+        usual = _at_usual_levels(ends)
+        episodes = [episode for episode, keep in zip(episodes, usual, strict=True) if keep]
+        centre, axes = self._states(ends[usual].reshape(-1, 2))
         self._blank = replace(
             blank,
             centre=centre,
@@ -95,7 +111,7 @@ class RelationFit:
 
     def misfit(self, episode: Episode) -> float:
         """Below 1 if the follower did as predicted, to within its noise or a quarter of its move."""
-        quiet = self._study.front.spread[self._channels].max(axis=1) * [self._blank.gain, 1]
+        quiet = self._study.wander[self._channels] * [self._blank.gain, 1]
         return self.error(episode) / np.hypot(1.5 * np.hypot(*quiet), self._design(episode)[1].std() / 4)
 
     def _pair(self, episode: Episode) -> Int64s:
@@ -113,17 +129,15 @@ class RelationFit:
         design, target = lagged.transpose(2, 0, 1, 3)[:, self._reads], levels[0, 1, memory:]
         return design - design.mean(axis=0), target - target.mean()
 
-    def _states(self, pairs: Sequence[Int64s]) -> tuple[Int64s, Int64s]:
+    def _states(self, levels: Floats) -> tuple[Int64s, Int64s]:
         """The directions in which the pair's steady levels differ: the flow, and perhaps a pump's speed."""
-        beat = self._timing.beat
-        levels = np.array([end.mean(axis=0) for pair in pairs for end in (pair[:beat], pair[-beat:])])
         centre = levels.mean(axis=0)
         _, singular, directions = np.linalg.svd(levels - centre, full_matrices=False)
         spread = singular / np.sqrt(len(levels))
-        noise = self._study.front.spread[self._channels].max(axis=1)
+        noise = self._study.wander[self._channels]
         count = min(
             int(np.sum(spread > np.maximum(10 * np.abs(directions) @ noise, spread[0] / 20))),
-            len(pairs) // _EPISODES_A_STATE,
+            len(levels) // 2 // _EPISODES_A_STATE,
         )
         axes = directions[:count] / spread[:count, None] * (1 << AXIS_BITS)
         return np.rint(centre).astype(np.int64), np.rint(axes).astype(np.int64)
