@@ -1,0 +1,44 @@
+"""pipehark export"""
+
+import argparse
+from pathlib import Path
+
+from pipehark.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("--format", required=True, type=str.lower, choices=("onnx", "c"))
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FOLDER", help="gets MODEL.onnx or MODEL.h")
+    parser.add_argument("--prefix", metavar="NAME", help="starts every name in the C header (default: pipehark)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pipehark.edge.atomic import write_atomic
+    from pipehark.edge.model_file import load_model, model_hash
+    from pipehark.edge.runtime.wording import printable
+    from pipehark.export.c_header import PREFIX, c_header
+
+    if args.prefix is not None and args.format != "c":
+        raise InputError("--prefix is for --format c")
+    if args.output.exists() and not args.output.is_dir():
+        raise InputError(f"{args.output}: is a file, and -o takes a folder")
+    model = load_model(args.model)
+    if args.format == "c":
+        prefix = PREFIX if args.prefix is None else args.prefix
+        suffix, data = "h", c_header(model, prefix=prefix).encode()
+        check = f"Call {prefix}_self_test() on the device."
+    else:
+        from pipehark.export.onnx_graph import onnx_bytes
+
+        suffix, data, check = "onnx", onnx_bytes(model), "In onnxruntime it answers as the model does."
+    path = args.output / f"{args.model.stem}.{suffix}"
+    if path.exists() and path.samefile(args.model):
+        raise InputError(f"{path}: is the model itself, so it is not replaced")
+    args.output.mkdir(parents=True, exist_ok=True)
+    write_atomic(path, data)
+    covered = ["scaling, KPCA, the cascade and the threshold"] * bool(model.novelty)
+    covered += ["feature selection, the LSSVM and the `unknown` rule"] * bool(model.classifier)
+    print(printable(f"Wrote {path} ({len(data) / 1000:.0f} kB) from model {model_hash(model)}. {check}"))
+    print(f"It covers {'; '.join(covered)}.")
+    print("It takes features, not samples: sensor health, denoising, features and the alarm rules are not in it.")
