@@ -251,4 +251,4 @@ def test_any_dialect_round_trips(tmp_path_factory, values, dialect, end, quote, 
 
 def test_a_time_column_with_no_cells_is_named(read_text):
     with pytest.raises(InputError, match="no time column"):
-        read_text("Site\nNorth\nLine\nPump\np,time\n1.5\n2.5,\n")
+        read_text("Site\nNorth\nLine\n5,x\np,time\n1.5,\n")
