@@ -32,7 +32,7 @@ _config: Any = numba.config  # filled in at run time
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the result. The kernel releases the GIL and does not check for division by zero."""
-    compiled = numba.njit(function, **_OPTIONS)
+    compiled: Any = numba.njit(function, **_OPTIONS)
     compiled._cache = _Store(function)
     return cast(Function, compiled)
 
