@@ -224,7 +224,13 @@ def _check_jump(states: np.ndarray, limits: np.ndarray, channel: int, value: flo
     state["jump_age"] += 1
     state["jump_size"] = max(state["jump_size"], abs(despiked - state["jump_from"]))
     glitch = state["jump_age"] <= JUMP_LAG + 1 and not away
-    if glitch or witnesses == 0 or (felt > LEAST_ECHO * state["jump_size"] and state["jump_age"] >= JUMP_LAG):
+    homecoming = limit["low"] <= despiked <= limit["high"] and not limit["low"] <= state["jump_from"] <= limit["high"]
+    if (
+        glitch
+        or homecoming
+        or witnesses == 0
+        or (felt > LEAST_ECHO * state["jump_size"] and state["jump_age"] >= JUMP_LAG)
+    ):
         state["jump_age"] = 0
         return Verdict.OK.value
     if state["jump_age"] <= limit["wait_samples"]:

@@ -98,6 +98,5 @@ def load_model(path: str | Path) -> Model:
 
 def save_model(model: Model, path: str | Path) -> None:
     """Write a model, once it is known to load again. On any failure an existing file is untouched."""
-    data = model_bytes(model)
-    parse_model(data, str(path))
-    write_atomic(Path(path), data)
+    # Loading also turns a whole number into the float that its field declares, so the file's hash is the model's.
+    write_atomic(Path(path), model_bytes(parse_model(model_bytes(model), str(path))))

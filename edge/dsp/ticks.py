@@ -44,7 +44,7 @@ def decimate(samples: Int32s, tick_samples: int) -> Int64s:
     out = np.empty((max(0, (len(samples) - width) // tick_samples + 1), samples.shape[1]), np.int64)
     for tick in range(len(out)):
         for channel in range(samples.shape[1]):
-            weighted = total // 2
+            weighted = np.int64(total // 2)
             for k in range(width):
                 weighted += min(k + 1, width - k) * np.int64(samples[tick * tick_samples + k, channel])
             out[tick, channel] = weighted // total

@@ -93,15 +93,16 @@ class PhysicsWatcher:
         self._update: int | None = None
         self._settling: int | None = None
         self._judged = self._loud = -NEVER
-        self._armed = True
+        self._armed, self._stale = True, np.zeros(len(self._kinds), bool)
 
     def _decide(self, stops: Int64s, features: Floats, by_scale: Floats, scores: Floats) -> list[Event]:
         events: list[Event] = []
         over = scores > self._model.threshold
-        if not (over.any() or self.leaking or self._suspicion or not self._armed):
+        if not (over.any() or self.leaking or self._suspicion or not self._armed or self._stale.any()):
             return events
         reversed_at = self._reversal.seen(self._evidence, stops)
         for index, stop in enumerate(stops.tolist()):
+            self._stale &= (stop - self._judged < self._reach) | (by_scale[index] > _CALM_SHARE)
             if self._suspicion:
                 if scores[index] > self._suspicion.score:
                     self._suspicion.score, self._suspicion.features = float(scores[index]), features[index].copy()
@@ -109,10 +110,10 @@ class PhysicsWatcher:
                 if stop >= self._suspicion.began + self._beat:
                     events += self._confirm(self._suspicion, stop)
             elif over[index] and self._armed:
-                if self._fresh(stop, features[index], by_scale[index]) >= min(1.0, features[index].max()):
+                if self._fresh(features[index], by_scale[index]) >= min(1.0, features[index].max()):
                     self._suspicion = _Suspicion(stop, float(scores[index]), features[index].copy())
             elif not self._armed:
-                if self._fresh(stop, features[index], by_scale[index]) > _CALM_SHARE:
+                if self._fresh(features[index], by_scale[index]) > _CALM_SHARE:
                     self._loud = stop
                 self._armed = stop - self._loud >= _CALM_BEATS * self._beat
             if self._update is not None and stop >= self._update + (1 + _UPDATE_BEATS) * self._beat:
@@ -121,21 +122,25 @@ class PhysicsWatcher:
                 self._reversal.remember(self._evidence, stop)
                 self._settling, reversed_at = None, self._reversal.seen(self._evidence, stops)
             elif self.leaking and self._settling is None and not self._suspicion and reversed_at[index]:
-                self.leaking, self._armed, self._loud, self._judged = False, False, stop, stop
+                self.leaking = False
+                self._disarm(stop)
                 self._reversal.forget()
                 events.append(Event(event="clear", time_s=float(self._time_s(stop))))
         return events
 
-    def _fresh(self, stop: int, features: Floats, by_scale: Floats) -> float:
-        """The highest feature, leaving out slow windows that reach back to the last event that was judged."""
-        old = (stop - self._judged < self._reach) & (self._kinds != FAST)
+    def _fresh(self, features: Floats, by_scale: Floats) -> float:
+        """The highest feature, leaving out the slow scales that may still be showing the last event judged."""
         fresh = features.copy()
-        for kind in set(self._kinds[old].tolist()):
-            fresh[kind] = min(fresh[kind], by_scale[(self._kinds == kind) & ~old].max(initial=0))
+        for kind in set(self._kinds[self._stale].tolist()):
+            fresh[kind] = min(fresh[kind], by_scale[(self._kinds == kind) & ~self._stale].max(initial=0))
         return float(fresh.max())
 
+    def _disarm(self, stop: int) -> None:
+        self._armed, self._loud, self._judged, self._stale = False, stop, stop, self._kinds != FAST
+
     def _confirm(self, suspicion: _Suspicion, stop: int) -> list[Event]:
-        self._suspicion, self._armed, self._loud, self._judged = None, False, stop, suspicion.began
+        self._suspicion = None
+        self._disarm(stop)
         onset = self._onset(suspicion.began, stop)
         if (
             self._lacks_support(onset, suspicion.features)
@@ -162,7 +167,7 @@ class PhysicsWatcher:
         return [] if event.position_m is None else [event]
 
     def _lacks_support(self, onset: Onset | None, features: Floats) -> bool:
-        """A changed echo beyond the follower can shift a front too. The first arrivals hear no echo, so they must agree."""
+        """A changed echo can seem to shift a front too. First arrivals hear no echo, so they must agree."""
         if onset and onset.place and onset.place.beyond is None:
             return False
         rest = np.where(np.arange(len(features)) == SHARP, FLOOR, features)

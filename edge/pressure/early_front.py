@@ -1,8 +1,8 @@
 """Tests for a front that reaches the follower too soon.
 
 A wave from beyond the driver reaches the follower one delay later. From a leak between them it comes up to two delays
-early, and a little less faded. The driver's own front says when to look and for what shape. So this is one test for each
-fall in pressure, where the plain shortfall is one for each tick, and it can afford a lower bar.
+early, and a little less faded. The driver's own front says when to look and for what shape. So this is one test for
+each fall in pressure, where the plain shortfall is one for each tick, and it can afford a lower bar.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from pipehark.edge.pressure.front import Relation
 
 WINDOW_BEATS = 8
 _LEADS = np.array([0.2, 0.4, 0.7, 1.1, 1.6])  # in delays
-TESTS = len(_LEADS) + 1
+TESTS = len(_LEADS) + 2
 _ONSET_BEATS = (3.5, 5.0)  # where in the window the front must begin
 _FAINT_SPREADS = 40
 _DELAY_ERROR = 0.006  # the wave speed moves with temperature
@@ -59,6 +59,9 @@ class EarlyFront:
         waves = ramp.height * np.clip((self._time + leads - ramp.onset) / ramp.length, 0, 1)
         waves[1:] = self._unfaded * waves[1:] - waves[0]
         templates = np.array([np.convolve(wave, self._taps)[: len(residual)] for wave in waves])
+        # Far from the driver, its front is bent by an early echo, and what shows best is the lasting step.
+        step = np.clip((self._time - ramp.onset + self._delay / 2) / 2, 0, 1) * ramp.height * abs(self._taps.sum())
+        templates = np.vstack([templates, step])
         weights = templates @ self._precision
         response, *keenness = np.sqrt(np.maximum(np.einsum("ij,ij->i", weights, templates), 1e-12))
         # A strong front magnifies every error of the relation, and the plain shortfall finds its leak anyway.

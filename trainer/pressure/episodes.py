@@ -18,6 +18,7 @@ from pipehark.trainer.spread import robust_spread
 
 EPISODE_SPREADS = 6.5
 PLAIN_SPREADS = 12
+_FEWEST_QUIET = 50
 _LEAST_DRIFT = 0.3
 _LONGEST_BEATS = 64
 _STOPS_AT_ONCE = 1 << 14
@@ -56,8 +57,8 @@ class Study:
 
     @property
     def wander(self) -> Floats:
-        """Each sensor's quiet spread over the length of an operation."""
-        return self.front.spread[:, np.array(self.front.timing.scales) <= 2 * self.front.timing.beat].max(axis=1)
+        """Each sensor's quiet spread over the length of an episode."""
+        return self.front.spread[:, np.array(self.front.timing.scales) <= 16 * self.front.timing.beat].max(axis=1)
 
     def within(self, stretch: int, episodes: Sequence[Episode]) -> np.ndarray:
         """Which ticks of a stretch lie in these episodes."""
@@ -117,7 +118,7 @@ def _quiet_spread(study: Study, ledgers: Sequence[Ledger]) -> Floats:
     values, wholes, quiets = (np.concatenate(parts, axis=-1) for parts in (contrasts, whole, quiet))
     spread = np.ones(values.shape[:2])
     for scale in range(len(spans)):
-        chosen = quiets[scale] if quiets[scale].sum() > wholes[scale].sum() / 20 else wholes[scale]
+        chosen = quiets[scale] if quiets[scale].sum() > _FEWEST_QUIET else wholes[scale]
         if chosen.any():
             spread[:, scale] = robust_spread(values[:, scale, chosen].T)
     return at_least_real(spread, study.front.timing)

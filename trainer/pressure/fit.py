@@ -50,7 +50,7 @@ def fit_physics(recordings: Sequence[Recording], options: TrainOptions, progress
     progress("Measuring noise and errors on held-out time")
     ticks_between_alarms = DAY_S / options.false_alarms_per_day / tick_s
     front = fit_bars(study, folds, _assemble(study, origins, geometry), ticks_between_alarms)
-    front = fit_operations(study, folds, front, ticks_between_alarms)
+    front = fit_operations(study, folds, front, ticks_between_alarms, tick_s)
 
     progress("Fitting the cascade and its threshold")
     features, excuse = _held_out_features(study, folds, front)

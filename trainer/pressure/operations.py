@@ -15,11 +15,14 @@ from pipehark.trainer.pressure.folds import Folds
 
 _FEWEST_SIZES = 8
 _TAIL_SIZES = 10
-_FRONT_TESTS = 3  # the leads overlap, so they amount to about this many independent tests
+_FRONT_TESTS = 7  # the tests of one front overlap; in simulated noise they amount to this many independent ones
+_CLIP_STANDS_FOR_S = 900  # short clips are cut around operations, and would overstate how often those come
 _FRONT_NOISE_SPREADS = 3.5
 
 
-def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_between_alarms: float) -> PhysicsFront:
+def fit_operations(
+    study: Study, folds: Folds, front: PhysicsFront, ticks_between_alarms: float, tick_s: float
+) -> PhysicsFront:
     if front.origins[0].sensor is None:
         return front
     timing, relations = front.timing, front.relations
@@ -49,7 +52,8 @@ def fit_operations(study: Study, folds: Folds, front: PhysicsFront, ticks_betwee
             if own[owners[row]][stops[index] + piece.offset - 1]:
                 matches[row].append(np.column_stack([np.abs(found) - _FRONT_NOISE_SPREADS, expected]))
     # The chance that one operation may have of raising an alarm, if they go on as often as in training.
-    risk = min(1e-3, sum(map(len, study.ticks)) / (len(sizes) * ticks_between_alarms))
+    covered = sum(max(len(ticks), _CLIP_STANDS_FOR_S / tick_s) for ticks in study.ticks)
+    risk = min(1e-3, covered / (len(sizes) * ticks_between_alarms))
     front_bar = float(norm.isf(2 * risk / _FRONT_TESTS))  # only the half that fall are tested
     counts = np.bincount([one.origin or 0 for one in sizes])
     fitted = [

@@ -27,12 +27,14 @@ class OriginFit:
 def find_origins(study: Study, geometry: Geometry, rate_hz: float) -> list[OriginFit]:
     """The commonest first. Sets each episode's `origin` or `excused`."""
     origins: list[OriginFit] = []
+    # Where no delay shows, arrival times are noise.
+    first = {one: first_reached(one) if geometry.measured_s else int(one.spreads.argmax()) for one in study.episodes}
     waiting = [episode for episode in study.episodes if episode.plain]
-    while unused := [one for one in waiting if first_reached(one) not in [origin.sensor for origin in origins]]:
+    while unused := [one for one in waiting if first[one] not in [origin.sensor for origin in origins]]:
         sensor = int(
-            np.bincount([first_reached(one) for one in unused], [1 + 9 * bool(one.arrivals) for one in unused]).argmax()
+            np.bincount([first[one] for one in unused], [1 + 9 * bool(one.arrivals) for one in unused]).argmax()
         )
-        founders = [one for one in unused if first_reached(one) == sensor]
+        founders = [one for one in unused if first[one] == sensor]
         origin = _fit(study, sensor, [one for one in founders if one.arrivals] or founders, geometry, rate_hz)
         explained = [one for one in waiting if origin.misfit(one) < 1]
         if explained:
@@ -82,7 +84,10 @@ def _excuse(study: Study, origins: Sequence[OriginFit], geometry: Geometry, rate
 
 
 def _fit(study: Study, sensor: int, episodes: Sequence[Episode], geometry: Geometry, rate_hz: float) -> OriginFit:
-    """Each sensor follows the one that the wave passed before it, and the one before that in case the first fails."""
+    """Each sensor follows the one that the wave passed before it, and the one before that in case the first fails.
+
+    Where no wave is seen to pass, it follows the two that feel these operations most.
+    """
     delays = delays_from(sensor, episodes)
     if geometry.travel_s is not None:
         expected = np.abs(np.array(geometry.travel_s) - geometry.travel_s[sensor]) * rate_hz
@@ -97,7 +102,7 @@ def _fit(study: Study, sensor: int, episodes: Sequence[Episode], geometry: Geome
             study, episodes, driver=driver, follower=follower, delay=float(max(0, delays[follower] - delays[driver]))
         )
         for place, follower in enumerate(order)
-        for driver in order[max(0, place - 2) : place]
+        for driver in (order[:place][-2:] if geometry.travel_s else order[:place][:2])
     ]
     # Two sensors that move as one, with no delay, lie in one zone. Which moves more says only which valve was nearer.
     quantum = study.front.timing.quantum

@@ -66,7 +66,7 @@ class RelationFit:
         pairs = [self._pair(episode) for episode in episodes]
         beat = self._timing.beat
         ends = np.array([[pair[:beat].mean(axis=0), pair[-beat:].mean(axis=0)] for pair in pairs])
-        usual = _at_usual_levels(ends)
+        usual = _at_usual_levels(ends) if blank.resolved else np.ones(len(ends), bool)
         episodes = [episode for episode, keep in zip(episodes, usual, strict=True) if keep]
         centre, axes = self._states(ends[usual].reshape(-1, 2))
         self._blank = replace(

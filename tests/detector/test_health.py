@@ -1,0 +1,133 @@
+"""A failing sensor is a fault, never a leak, and never healthy."""
+
+import numpy as np
+import plant
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plant import THREE, events, kinds, leak, model, record, steady
+
+from pipehark.edge.detector import Detector
+from pipehark.hardware.stream import Block
+from pipehark.trainer.simulation.pipe import Move, Run
+
+FAILURES = {
+    "no reading": lambda values: np.nan,
+    "infinite": lambda values: np.inf,
+    "stuck": lambda values: values[0],
+    "zero": lambda values: 0,
+    "near zero": lambda values: values - values[0],
+    "a step down": lambda values: values - 20,
+    "a step up": lambda values: values + 20,
+    "clipped": lambda values: np.minimum(values, np.median(values)),
+    "wild": lambda values: values + np.random.default_rng(0).normal(0, 30, len(values)),
+}
+
+
+def failing(samples, failure, channel, start_s=40, stop_s=60):
+    samples, rows = samples.copy(), slice(start_s * 50, stop_s * 50)
+    samples[rows, channel] = FAILURES[failure](samples[rows, channel])
+    return samples
+
+
+@pytest.mark.parametrize("trained", [model, plant.steady_model])
+@pytest.mark.parametrize("channel", [0, 1])
+@pytest.mark.parametrize("failure", FAILURES)
+def test_a_failure_is_one_fault_and_one_recovery(failure, channel, trained):
+    found = events(trained(), failing(steady(120), failure, channel))
+    assert [(event.event, event.channel) for event in found] == [
+        ("sensor_fault", "ab"[channel]),
+        ("sensor_ok", "ab"[channel]),
+    ]
+    assert 40 <= found[0].time_s < 44
+    assert 60 < found[1].time_s < 68
+
+
+@pytest.mark.parametrize("channel", [0, 1])
+@pytest.mark.parametrize("failure", ["no reading", "stuck", "zero", "near zero"])
+def test_a_failure_during_a_valve_move_is_no_leak(failure, channel):
+    moving = record(Run(duration_s=80, moves=(Move("valve", 1.1, 37, 6),)))
+    assert kinds(events(model(), failing(moving, failure, channel, 40, 80))) == ["sensor_fault"]
+
+
+def test_a_sensor_that_was_dead_from_the_start_is_a_fault():
+    assert kinds(events(model(), failing(steady(), "near zero", 1, 0, 80))) == ["sensor_fault"]
+
+
+def test_a_burst_is_a_leak_and_no_fault():
+    hole = plant.Leak(position_m=2000, fraction=0.5, onset_s=40, opening_s=0.01)
+    assert kinds(events(model(), record(Run(duration_s=80, leaks=(hole,))))) == ["leak"]
+
+
+@pytest.mark.parametrize(("channel", "position_m"), [(0, 1700), (1, 1700), (2, 700)])
+def test_with_one_of_three_out_the_rest_go_on(channel, position_m):
+    found = events(model(THREE), failing(leak(position_m, line=THREE), "no reading", channel, 38, 80))
+    assert kinds(found) == ["sensor_fault", "leak"]
+
+
+def test_with_one_of_two_out_it_is_blind_and_keeps_its_alarm():
+    detector, samples = Detector(model()), failing(leak(duration_s=120), "no reading", 0, 60, 80)
+    states = []
+    for start in range(0, 6000, 250):
+        detector.feed(Block(samples[start : start + 250], start))
+        states.append((detector.blind, detector.leaking))
+    assert [states[i] for i in (0, 5, 10, 13, 23)] == [
+        (True, False),
+        (False, False),
+        (False, True),
+        (True, True),
+        (False, True),
+    ]
+
+
+def test_no_window_spans_a_gap():
+    samples = steady(120)
+    samples[2500:] -= 30
+    found = events(plant.steady_model(), samples, lost=(2400, 2600))
+    assert [(event.event, event.cause) for event in found] == [
+        ("sensor_fault", "200 samples lost"),
+        ("sensor_ok", None),
+    ]
+
+
+def test_the_sources_own_cause_is_passed_on():
+    found = Detector(model()).feed(Block(steady(1), 0, {1: "wrong rate"}))
+    assert [(event.channel, event.cause) for event in found] == [("b", "wrong rate")]
+
+
+def test_a_source_that_falls_silent_is_a_fault_until_it_speaks():
+    now, samples = [0.0], steady()
+    detector = Detector(model(), clock=lambda: now[0])
+    detector.feed(Block(samples[:2000], 0))
+    assert detector.feed(Block(samples[:0], 2000)) == []
+    now[0] = 4
+    assert kinds(detector.feed(Block(samples[:0], 2000)) + detector.feed(Block(samples[:0], 2000))) == ["sensor_fault"]
+    assert detector.blind
+    assert kinds(detector.feed(Block(samples[2000:], 2000))) == ["sensor_ok"]
+
+
+def test_a_recording_too_short_to_judge_is_not_leak_free():
+    assert [event.cause for event in events(model(), steady(3))] == ["too few samples to judge"]
+
+
+@given(
+    cuts=st.lists(st.integers(1, 5999), max_size=25),
+    fine=st.integers(0, 5900),
+    failure=st.sampled_from(list(FAILURES)),
+    channel=st.integers(0, 2),
+    start_s=st.integers(5, 70),
+    lost=st.sampled_from([(), (700, 701), (4500, 4700)]),
+)
+def test_events_do_not_depend_on_the_blocks(cuts, fine, failure, channel, start_s, lost):
+    samples = failing(leak(duration_s=120, line=THREE), failure, channel, start_s, start_s + 6)
+    whole = events(model(THREE), samples, lost=lost)
+    assert events(model(THREE), samples, [*cuts, *range(fine, fine + 60)], lost) == whole
+    assert [event.time_s for event in whole] == sorted(event.time_s for event in whole)
+
+
+def test_an_alarm_needs_no_sample_after_its_time():
+    samples = leak()
+    alarm = events(model(), samples)[0]
+    used = round(alarm.time_s * 50) + 1
+    assert events(model(), samples[:used]) == [alarm]
+    assert events(model(), samples[: used - 1]) == []
