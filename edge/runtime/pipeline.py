@@ -57,7 +57,7 @@ class _Shift:
                 self._take_over()
                 self._announce(self._detector.feed(block))
                 self._show_health()
-                self._clipper.flush(everything=not len(block.samples))
+                self._clipper.flush(everything=STREAM in self._detector.faults)
                 if successor := self._pipeline.next_model():
                     return successor
                 if self._station.take_rearm():
