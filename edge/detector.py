@@ -185,3 +185,9 @@ def detect_source(model: Model, source: Source, trace: TraceSink | None = None) 
     for block in conform_to(model, source):
         yield from detector.feed(block)
     yield from detector.end()
+
+
+def detect(model: Model, path: str | Path, *, rate_hz: float | None = None) -> list[Event]:
+    """Every event in a recording file."""
+    with open_for(model, path, rate_hz) as source:
+        return list(detect_source(model, source))

@@ -23,7 +23,9 @@ TraceSink = Callable[[Trace], None]
 class Watcher(Protocol):
     """Turns healthy samples into `leak`, `leak_update` and `clear`, however they are cut into blocks."""
 
-    leaking: bool
+    @property
+    def leaking(self) -> bool:
+        """Whether an alarm stands."""
 
     def feed(self, samples: Floats, start: int) -> list[Event]:
         """Take the samples that follow the last ones, in the model's channels, units and rate.

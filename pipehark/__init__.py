@@ -1,1 +1,33 @@
-"""Pipeline leak detection from pressure and sound."""
+"""Pipeline leak detection from pressure and sound. Each name is imported on first use, so that the edge starts fast."""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "train": "trainer.train",
+    "train_labelled": "trainer.sound.fit",
+    "TrainOptions": "trainer.options",
+    "load_model": "edge.model_file",
+    "save_model": "edge.model_file",
+    "detect": "edge.detector",
+    "Detector": "edge.detector",
+    "Event": "edge.events",
+    "classify_file": "edge.sound.labelling",
+    "open_recording": "hardware.files",
+    "Block": "hardware.stream",
+    "Workers": "jobs",
+    "PipeharkError": "errors",
+    "InputError": "errors",
+    "ModelError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

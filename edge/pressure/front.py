@@ -150,6 +150,6 @@ class PhysicsFront(msgspec.Struct, frozen=True, kw_only=True, tag="pressure-phys
         return 32 * self.timing.beat * self.timing.tick_samples
 
     def watcher(self, model: "Model", trace: TraceSink | None) -> Watcher:
-        from pipehark.edge.pressure.alarm import PhysicsWatcher
+        from pipehark.edge.pressure.watcher import PhysicsWatcher
 
         return PhysicsWatcher(self, model, trace)

@@ -15,6 +15,7 @@ from pipehark.trainer.pressure.folds import Folds
 
 _FEWEST_SIZES = 8
 _TAIL_SIZES = 10
+_WIDEST_MARGIN = 2.5
 _FRONT_TESTS = 7  # the tests of one front overlap; in simulated noise they amount to this many independent ones
 _CLIP_STANDS_FOR_S = 900  # short clips are cut around operations, and would overstate how often those come
 _FRONT_NOISE_SPREADS = 3.5
@@ -79,11 +80,15 @@ def _front_shares(matches: list[Floats], operations: int) -> Floats:
 
 def _with_sizes(origin: Origin, sizes: Floats, largest: float, risk: float) -> Origin:
     """A size far outside the recorded ones is no operation. Where delays show, relations judge the large ones."""
-    smallest = 0.0
-    if len(sizes) >= _FEWEST_SIZES:
-        # With an exponential tail in log size, the next is this far below the least with probability `risk`.
-        logs = np.log(np.sort(sizes)[: _TAIL_SIZES + 1].clip(1))
-        margin = (logs[-1] - logs[0]) * ((risk * (len(sizes) + 1)) ** (-1 / (len(logs) - 1)) - 1)
-        smallest = float(np.exp(logs[0] - max(margin, np.log(SAFETY))))
-    resolved = any(one.resolved for one in origin.relations)
-    return replace(origin, smallest=smallest, largest=None if resolved else SAFETY * largest)
+    smallest = float(sizes.min() / _margin(np.sort(sizes), risk)) if len(sizes) >= _FEWEST_SIZES else 0.0
+    if any(one.resolved for one in origin.relations):
+        return replace(origin, smallest=smallest)
+    margin = _margin(np.sort(sizes)[::-1], risk) if len(sizes) >= _FEWEST_SIZES else SAFETY
+    return replace(origin, smallest=smallest, largest=largest * min(margin, _WIDEST_MARGIN))
+
+
+def _margin(ordered: Floats, risk: float) -> float:
+    """The next size passes the first by this factor with probability `risk`, if log sizes tail off exponentially."""
+    logs = np.log(ordered[: _TAIL_SIZES + 1].clip(1))
+    beyond = abs(logs[-1] - logs[0]) * ((risk * (len(ordered) + 1)) ** (-1 / (len(logs) - 1)) - 1)
+    return max(SAFETY, float(np.exp(beyond)))

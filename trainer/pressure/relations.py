@@ -20,6 +20,7 @@ _RIDGE = 10.0  # taps are of order 0.3
 _MISFIT = 0.01  # of the follower's move: the weight of a large episode levels off here
 _EPISODES_A_STATE = 6
 _UNUSUAL_SPREADS = 4
+_MOST_LAGS = 72
 _MOST_EPISODES = 160
 
 
@@ -79,7 +80,7 @@ class RelationFit:
         )
         lags = np.arange(4 * self._timing.beat)
         reads = [lags >= 0.8 * delay - 1, lags >= 1.8 * delay] if blank.resolved else [lags < len(lags) / 2, lags < 0]
-        self._reads = np.array([reads] * (1 + len(axes)))
+        self._reads = np.array([reads] * (1 + len(axes))) & (lags < max(_MOST_LAGS, 4 * delay))
         self._noise = float(study.front.spread[follower, 0])
         # Taps are dimensionless, so the prior on them allows for the two sensors' different quanta.
         self._ridge = _RIDGE / np.array([max(1.0, self._blank.gain) ** 2, 1])[:, None] * self._reads

@@ -12,8 +12,10 @@ from pipehark.hardware.stream import Floats
 from pipehark.trainer.budget import duration_in_words
 from pipehark.trainer.spread import excerpts, robust_spread
 
-TICKS_A_BEAT = 16
-SHORTEST_TICK_S = 0.1
+_TICKS_A_BEAT = 16
+_SHORTEST_BEAT_S = 1.6
+_SHORTEST_TICK_S = 0.04
+_FEWEST_TICKS_A_TRANSIT = 8
 _FEWEST_TICKS_A_BEAT = 4
 _QUANTA_A_NOISE = 32
 _SPIKE_NOISES = 4
@@ -24,8 +26,10 @@ SPANS_TO_MEASURE = 8
 
 def choose_timing(stretches: Sequence[Floats], rate_hz: float, transit_s: float | None) -> Timing:
     """A beat is one transit, in about 16 ticks. Scales double for as long as the recordings can show their noise."""
-    beat_s = max(transit_s or 0, TICKS_A_BEAT * SHORTEST_TICK_S)
-    tick_samples = max(1, round(beat_s * rate_hz / TICKS_A_BEAT))
+    beat_s = max(transit_s or 0, _SHORTEST_BEAT_S)
+    # On a short pipe a beat is the time that a valve takes, and needs more ticks for the delay to show.
+    tick_s = min(beat_s / _TICKS_A_BEAT, max(_SHORTEST_TICK_S, (transit_s or np.inf) / _FEWEST_TICKS_A_TRANSIT))
+    tick_samples = max(1, round(tick_s * rate_hz))
     beat = max(_FEWEST_TICKS_A_BEAT, round(beat_s * rate_hz / tick_samples))
     parts = excerpts(stretches)
     values = np.concatenate(parts)
