@@ -1,6 +1,6 @@
 import pytest
 from export.card import Card, Versions
-from export.sshd import SSHD, Sshd
+from export.sshd import SSHD, Sshd, can_log_in
 from export.zoo import Zoo
 
 
@@ -23,6 +23,8 @@ def card(tmp_path, versions):
 def running_sshd(tmp_path_factory):
     if not SSHD:
         pytest.skip("OpenSSH's server and client are not installed")
+    if not can_log_in():
+        pytest.skip("this user has no login shell, so sshd would turn it away")
     with Sshd(tmp_path_factory.mktemp("sshd")) as server:
         yield server
 

@@ -14,6 +14,12 @@ from pipehark.edge.runtime.local_broker import HOST, free_port
 SSHD = shutil.which("ssh") and shutil.which("sshd", path=os.environ.get("PATH", "") + ":/usr/sbin")
 
 
+def can_log_in():
+    import pwd
+
+    return any(user.pw_uid == os.getuid() and user.pw_shell.endswith("sh") for user in pwd.getpwall())
+
+
 class Sshd:
     """Each session greets, starts in `home`, logs what it is sent to `heard`, and dies after `cut_after` bytes."""
 
