@@ -1,4 +1,5 @@
 import pytest
+
 from export.card import Card, Versions
 from export.sshd import SSHD, Sshd, can_log_in
 from export.zoo import Zoo

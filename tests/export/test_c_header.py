@@ -3,12 +3,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from export.compiled import GCC, Compiled, build
-from export.zoo import KINDS
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from export.compiled import GCC, Compiled, build
+from export.zoo import KINDS
 from pipehark.errors import InputError
 from pipehark.export.c_header import c_header
 from pipehark.export.c_text import number

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from export.zoo import KINDS
 from msgspec.structs import replace
 from onnx import numpy_helper
 
+from export.zoo import KINDS
 from pipehark.edge.detector import detect_source, open_for
 from pipehark.edge.model_file import model_hash
 from pipehark.edge.onnx_scoring import Graph, with_onnx
