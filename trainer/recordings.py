@@ -1,44 +1,79 @@
 """Reading training files into one set of channels, units and rate."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pipehark.errors import InputError
+from pipehark.errors import InputError, PipeharkError
 from pipehark.hardware.conform import conform
-from pipehark.hardware.files import open_recording
+from pipehark.hardware.files import find_recordings, open_recording
 from pipehark.hardware.recording import Recording, read_recording, true_runs
-from pipehark.hardware.stream import Floats
+from pipehark.hardware.stream import Floats, Source, StreamInfo
+from pipehark.jobs import SERIAL, Result, Workers, require_all
 from pipehark.trainer.options import Progress, TrainOptions
 
 _EMPTY = "no two samples in a row have a value in every channel"
 
 
-def read_training_files(paths: Sequence[Path], options: TrainOptions, progress: Progress) -> list[Recording]:
-    """Every file in the first one's channels and units, at the slowest file's rate."""
-    recordings: list[Recording] = []
-    channels = options.channels
-    for done, path in enumerate(paths):
-        if done % max(1, len(paths) // 4) == 0:
-            progress(f"Reading {path} ({done + 1} of {len(paths)})")
-        source = open_recording(path, channels=channels, rate_hz=options.rate_hz)
-        first = recordings[0].info if recordings else source.info
-        channels = first.channels
-        recordings.append(
-            read_recording(conform(source, channels=channels, units=first.units, rate_hz=source.info.rate_hz))
-        )
-    rate_hz = min(recording.info.rate_hz for recording in recordings)
-    for index, path in enumerate(paths):
-        if recordings[index].info.rate_hz != rate_hz:
-            source = open_recording(path, channels=channels, rate_hz=options.rate_hz)
-            recordings[index] = read_recording(
-                conform(source, channels=first.channels, units=first.units, rate_hz=rate_hz)
-            )
-    recordings = [_usable(recording) for recording in recordings]
-    _require_signal(recordings)
-    return [_without_frozen_spells(recording) for recording in recordings]
+def list_files(paths: Iterable[str | Path]) -> list[Path]:
+    """`find_recordings`, but a missing file stays in the list, to be named with the other bad ones when it is read."""
+    found: dict[str, Path] = {}
+    for path in map(Path, paths):
+        for file in find_recordings([path]) if path.is_dir() else [path]:
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def read_training_files(
+    paths: Sequence[Path], options: TrainOptions, progress: Progress, workers: Workers = SERIAL
+) -> list[Recording]:
+    """Every file in the first one's channels and units, at the slowest file's rate. An error names every bad file."""
+    progress(f"Reading {len(paths)} recording{'s' * (len(paths) > 1)}")
+    head = first_readable(partial(_look, options), paths)
+    first = head.info if isinstance(head, Recording) else head
+    results: dict[Path, Recording | PipeharkError] = {Path(first.name): head} if isinstance(head, Recording) else {}
+    rest = [path for path in paths if path not in results]
+    for path, result in zip(rest, workers.map(partial(_read, options, first, None), rest), strict=True):
+        results[path] = result
+        if len(results) % max(5, len(paths) // 4) == 0 and len(results) < len(paths):
+            progress(f"Read {len(results)} of {len(paths)}")
+    read = dict(zip(paths, require_all(results[path] for path in paths), strict=True))
+    rate_hz = min(recording.info.rate_hz for recording in read.values())
+    if faster := [path for path, recording in read.items() if recording.info.rate_hz != rate_hz]:
+        read.update(zip(faster, workers.map_all(partial(_read, options, first, rate_hz), faster), strict=True))
+    _require_signal(list(read.values()))
+    return list(read.values())
+
+
+def first_readable(work: Callable[[Path], Result], paths: Sequence[Path]) -> Result:
+    """The first result that is no error, so that a bad first file does not hide the other bad ones."""
+    errors = []
+    for result in SERIAL.map(work, paths):
+        if not isinstance(result, PipeharkError):
+            return result
+        errors.append(result)
+    return require_all(errors)[0]
+
+
+def _look(options: TrainOptions, path: Path) -> StreamInfo | Recording:
+    """A file's channels and units. A pipe cannot be opened again, so it is read whole."""
+    with open_recording(path, channels=options.channels, rate_hz=options.rate_hz) as source:
+        return source.info if path.is_file() else _cleaned(source)
+
+
+def _read(options: TrainOptions, first: StreamInfo, rate_hz: float | None, path: Path) -> Recording:
+    channels = options.channels if str(path) == first.name else first.channels  # for the notes on what was chosen
+    source = open_recording(path, channels=channels, rate_hz=options.rate_hz)
+    conformed = conform(source, channels=first.channels, units=first.units, rate_hz=rate_hz or source.info.rate_hz)
+    return _cleaned(conformed)
+
+
+def _cleaned(source: Source) -> Recording:
+    return _without_frozen_spells(_usable(read_recording(source)))
 
 
 def _usable(recording: Recording) -> Recording:

@@ -1,7 +1,8 @@
 """An inspection run in; the leaks that it passed, and the stretches where it was deaf, out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 from scipy.signal import find_peaks
 
-from pipehark.edge.detector import Detector, conform_to, open_for
+from pipehark.edge.detector import conform_to, open_for
 from pipehark.edge.events import Event
 from pipehark.edge.model import Model
 from pipehark.edge.sound.front import SoundFront
@@ -19,6 +20,8 @@ from pipehark.edge.sound.labelling import name_leak, sound_front
 from pipehark.edge.windows import Windower
 from pipehark.hardware.recording import true_runs
 from pipehark.hardware.stream import Block, Floats
+from pipehark.jobs import SERIAL, Share, Workers, require_all
+from pipehark.trainer.survey_stripes import striped_detector
 
 CLIP_S = 4.0
 _VALLEY_DB = 8.0  # between two leaks the sound must fall by this much, or by half of the fainter one's rise
@@ -82,17 +85,26 @@ class Hearing:
     notes: list[str]
 
 
-def listen(model: Model, path: str | Path, rate_hz: float | None = None) -> Hearing:
-    """Replay a run through the edge's detector, keeping three numbers a passage."""
+def listen(model: Model, path: str | Path, rate_hz: float | None = None, workers: Workers = SERIAL) -> Hearing:
+    """Replay a run through the edge's detector, keeping three numbers a passage. `workers` share out its minutes."""
+    shares: list[Hearing] = require_all(workers.map_shares(partial(_listen, model, rate_hz), [path]))[0]
+    rows = np.hstack([[one.time_s, one.score, one.loudness] for one in shares])
+    time_s, score, loudness = rows[:, np.argsort(rows[0])]
+    return replace(shares[-1], time_s=time_s, score=score, loudness=loudness)
+
+
+def _listen(model: Model, rate_hz: float | None, path: str | Path, share: Share) -> Hearing:
+    """Only the last share draws the spectrogram."""
     front, rows, events, stop = sound_front(model), bytearray(), [], 0
-    detector = Detector(
-        model, trace=lambda one: rows.extend(np.column_stack([one.time_s, one.score, one.features[:, 0]]).tobytes())
+    detector = striped_detector(
+        model, share, lambda one: rows.extend(np.column_stack([one.time_s, one.score, one.features[:, 0]]).tobytes())
     )
     spectrogram = Spectrogram(front)
     with conform_to(model, open_for(model, path, rate_hz)) as source:
         for block in source:
             events += detector.feed(block)
-            spectrogram.feed(block)
+            if share.part == share.parts - 1:
+                spectrogram.feed(block)
             stop = block.stop
         events += detector.finish()
     end_s, score, loudness = np.frombuffer(rows).reshape(-1, 3).T

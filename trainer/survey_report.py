@@ -17,6 +17,7 @@ from pipehark.edge.model_file import model_hash
 from pipehark.edge.sound.bands import band_edges
 from pipehark.edge.sound.labelling import sound_front
 from pipehark.hardware.stream import Floats
+from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.evaluation import page
 from pipehark.trainer.survey import Finding, Hearing, cut_clips, find_blind, find_leaks, label_leak, listen, unbroken
 from pipehark.trainer.survey_route import Route
@@ -48,10 +49,16 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def write_survey(
-    model: Model, run: str | Path, folder: Path, *, route: Route | None = None, rate_hz: float | None = None
+    model: Model,
+    run: str | Path,
+    folder: Path,
+    *,
+    route: Route | None = None,
+    rate_hz: float | None = None,
+    workers: Workers = SERIAL,
 ) -> Survey:
     """Survey a run into `folder`, which is made if need be. Without a route, findings have times only."""
-    hearing = listen(model, run, rate_hz)
+    hearing = listen(model, run, rate_hz, workers)
     notes = hearing.notes + (route.check_covers(hearing.duration_s) if route else [])
     folder.mkdir(parents=True, exist_ok=True)
     heard, leaks = find_leaks(model, hearing), []

@@ -8,27 +8,34 @@ from msgspec.structs import replace
 from pipehark.edge.model import Model, Sensor
 from pipehark.edge.selftest import compute_vectors
 from pipehark.errors import InputError
-from pipehark.hardware.files import find_recordings, is_sound_file
+from pipehark.hardware.files import is_sound_file
 from pipehark.hardware.recording import Recording
 from pipehark.hardware.stream import Floats
 from pipehark.hardware.units import match_channels
+from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.budget import duration_in_words
 from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.health import fit_health
 from pipehark.trainer.options import Progress, TrainOptions, silent
-from pipehark.trainer.recordings import read_training_files
+from pipehark.trainer.recordings import list_files, read_training_files
 
 _NOTES_KEPT = 8
 
 
-def train(paths: Sequence[str | Path], options: TrainOptions | None = None, progress: Progress = silent) -> Model:
+def train(
+    paths: Sequence[str | Path],
+    options: TrainOptions | None = None,
+    progress: Progress = silent,
+    *,
+    workers: Workers = SERIAL,
+) -> Model:
     """Fit a model to leak-free files, or folders of them. What it learned is in the model's `summary`."""
     options = options or TrainOptions()
-    files = find_recordings(paths)
+    files = list_files(paths)
     if not files:
         raise InputError(f"{', '.join(map(str, paths)) or 'train'}: no recordings found")
-    sensor = options.sensor or _sensor_of(files)
-    return train_on(read_training_files(files, options, progress), sensor, options, progress)
+    sensor = options.sensor or _sensor_of([file for file in files if file.exists()])
+    return train_on(read_training_files(files, options, progress, workers), sensor, options, progress)
 
 
 def train_on(recordings: list[Recording], sensor: Sensor, options: TrainOptions, progress: Progress = silent) -> Model:

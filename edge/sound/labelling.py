@@ -1,8 +1,11 @@
 """Labels for passages, streams and files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +15,11 @@ from pipehark.edge.model import Model
 from pipehark.edge.sound.features import passage_features
 from pipehark.edge.sound.front import SoundFront
 from pipehark.edge.sound.passages import cut_passages
-from pipehark.errors import InputError, ModelError
+from pipehark.errors import InputError, ModelError, PipeharkError
 from pipehark.hardware.stream import Block, Floats
+from pipehark.jobs import SERIAL, WHOLE, Share, Workers
+
+_VOTE_STEPS = 1 << 30  # votes are added as whole numbers, so that their sum does not depend on the order
 
 
 @dataclass(frozen=True)
@@ -60,27 +66,59 @@ def name_leak(model: Model, windows: Floats) -> tuple[str, float | None]:
     return (UNKNOWN, None) if label == NO_LEAK else (label, confidence)
 
 
-def stream_votes(model: Model, blocks: Iterable[Block]) -> Iterator[tuple[np.ndarray, Floats]]:
-    """For each passage, its windows' last samples and their votes.
-
-    No passage depends on another, so a gap-free stream may be split at any multiple of `front.passage_samples`.
-    """
+def stream_votes(model: Model, blocks: Iterable[Block], share: Share = WHOLE) -> Iterator[tuple[np.ndarray, Floats]]:
+    """For each passage in the share, its windows' last samples and their votes. No passage depends on another."""
     front = sound_front(model)
-    for ends, windows in cut_passages(blocks, window=front.window_samples, passage=front.passage_windows):
+    passages = cut_passages(blocks, window=front.window_samples, passage=front.passage_windows)
+    for ends, windows in islice(passages, share.part, None, share.parts):
         yield ends, passage_votes(model, windows)
 
 
 def classify_file(model: Model, path: str | Path, *, rate_hz: float | None = None, windows: bool = False) -> FileLabel:
     """One label for a recording of any length and, if `windows`, one for each window."""
+    return _label(model, path, [_count_votes(model, rate_hz, windows, path, WHOLE)])
+
+
+def classify_files(
+    model: Model,
+    paths: Sequence[str | Path],
+    *,
+    rate_hz: float | None = None,
+    windows: bool = False,
+    workers: Workers = SERIAL,
+) -> Iterator[FileLabel | PipeharkError]:
+    """For each recording its label, or why it has none. `workers` share out the files, and a long file's passages."""
+    classifier_of(model)
+    counted = workers.map_shares(partial(_count_votes, model, rate_hz, windows), paths)
+    for path, shares in zip(paths, counted, strict=True):
+        try:
+            yield shares if isinstance(shares, PipeharkError) else _label(model, path, shares)
+        except InputError as error:
+            yield error
+
+
+class _Count(NamedTuple):
+    total: np.ndarray
+    windows: list[WindowLabel]
+    notes: list[str]
+
+
+def _count_votes(model: Model, rate_hz: float | None, windows: bool, path: str | Path, share: Share) -> _Count:
     classifier = classifier_of(model)
-    total, each = np.zeros(len(classifier.labels) + 1), []
+    total, each = np.zeros(len(classifier.labels) + 1, np.int64), []
     with conform_to(model, open_for(model, path, rate_hz)) as source:
-        for ends, votes in stream_votes(model, source):
-            total += votes.sum(axis=0)
+        for ends, votes in stream_votes(model, source, share):
+            total += np.rint(votes.sum(axis=0) * _VOTE_STEPS).astype(np.int64)
             if windows:
                 times_s = (ends / model.rate_hz).round(6).tolist()
                 each += [WindowLabel(at, *classifier.verdict(vote)) for at, vote in zip(times_s, votes, strict=True)]
+    return _Count(total, each, source.notes)
+
+
+def _label(model: Model, path: str | Path, shares: Sequence[_Count]) -> FileLabel:
+    total = np.sum([share.total for share in shares], axis=0)
     if not total.any():
         least_s = sound_front(model).window_samples / 2 / model.rate_hz
         raise InputError(f"{path}: too short to classify: this model needs {least_s:.3g} s of unbroken sound")
-    return FileLabel(str(path), *classifier.verdict(total), tuple(each), tuple(source.notes))
+    each = sorted((window for share in shares for window in share.windows), key=lambda window: window.time_s)
+    return FileLabel(str(path), *classifier_of(model).verdict(total), tuple(each), tuple(shares[0].notes))

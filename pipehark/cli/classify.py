@@ -3,10 +3,9 @@
 import argparse
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 from pipehark.cli import options, say
-from pipehark.errors import InputError, ModelError
+from pipehark.errors import ModelError, PipeharkError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,27 +14,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--windows", action="store_true", help="give each window's label too")
     options.add_rate(parser)
     options.add_json(parser)
+    options.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    workers = options.workers(args)
     from pipehark.edge.model_file import load_model
     from pipehark.edge.runtime.wording import printable
-    from pipehark.edge.sound.labelling import classify_file
-    from pipehark.hardware.files import find_recordings
+    from pipehark.edge.sound.labelling import classify_files
 
     model = load_model(args.model)
     if model.classifier is None:
         raise ModelError(f"{args.model}: it has no classes. Make one with `train --labels`, or use `detect`")
-    status = 0
-    for path in [file for name in args.files for file in (find_recordings([name]) if Path(name).is_dir() else [name])]:
-        try:
-            found = classify_file(model, path, rate_hz=args.rate, windows=args.windows)
-        except InputError as error:
-            say(f"pipehark: {error}")
-            status = 2
+    files, status = options.expand_folders(args.files)
+    for found in classify_files(model, files, rate_hz=args.rate, windows=args.windows, workers=workers):
+        if isinstance(found, PipeharkError):
+            status = options.report(found)
             continue
         for note in found.notes:
-            say(printable(f"{path}: {note}"))
+            say(printable(f"{found.source}: {note}"))
         if args.json:
             record = {"source": found.source, "label": found.label, "confidence": found.confidence}
             print(json.dumps(record | ({"windows": list(map(asdict, found.windows))} if args.windows else {})))

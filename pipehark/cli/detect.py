@@ -1,34 +1,49 @@
 """pipehark detect"""
 
 import argparse
+from functools import partial
 
 import msgspec
 
 from pipehark.cli import options, say
-from pipehark.errors import InputError
+from pipehark.errors import PipeharkError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
     options.add_rate(parser)
     options.add_json(parser)
+    options.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from pipehark.edge.detector import detect_source, open_for
+    workers = options.workers(args)
+    from pipehark.edge.events import Event
+    from pipehark.edge.file_events import Note, detect_file
     from pipehark.edge.model_file import load_model
+    from pipehark.edge.runtime.wording import event_details, event_kind, printable
 
     model = load_model(args.model)
-    status = 0
-    for path in args.files:
-        try:
-            with open_for(model, path, args.rate) as source:
-                events = list(detect_source(model, source))
-        except InputError as error:
-            say(f"pipehark: {error}")
-            status = 2
-            continue
-        for event in events:
-            print(msgspec.json.encode(event).decode() if args.json else event)
+    files, status = options.expand_folders(args.files)
+    options.say_if_unsplit(workers, files, "the detector must see a recording in order")
+    for found in workers.stream(partial(detect_file, model, rate_hz=args.rate), files):
+        if isinstance(found, PipeharkError):
+            status = options.report(found)
+        elif isinstance(found, Note):
+            say(printable(f"{found.source}: {found.text}"))
+        elif isinstance(found, Event) and args.json:
+            print(msgspec.json.encode(found).decode(), flush=True)
+        elif isinstance(found, Event):
+            details = "; ".join(filter(None, event_details(found)))
+            line = f"{found.source}  {found.time_s:.2f} s  {event_kind(found)}  {details}"
+            print(printable(line).rstrip(), flush=True)
+        elif not args.json:
+            print(printable(f"{found.source}  no event in {_length(found.duration_s)}"), flush=True)
     return status
+
+
+def _length(duration_s: float) -> str:
+    if duration_s < 600:
+        return f"{duration_s:.1f} s"
+    return f"{duration_s / 60:.1f} min" if duration_s < 7200 else f"{duration_s / 3600:.1f} h"

@@ -27,9 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the injected leaks and disturbances")
     options.add_rate(parser)
     options.add_json(parser)
+    options.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    workers = options.workers(args)
     from pipehark.edge.atomic import write_atomic
     from pipehark.edge.model_file import load_model
     from pipehark.trainer.evaluation.evaluate import evaluate
@@ -44,11 +46,14 @@ def run(args: argparse.Namespace) -> int:
         rate_hz=args.rate,
         seed=args.seed,
         progress=say,
+        workers=workers,
     )
     report, encoded = evaluation.report, msgspec.json.encode(evaluation.report)
     write_atomic(data, msgspec.json.format(encoded) + b"\n")
     write_atomic(page, report_page(evaluation, args.model.name))
-    for message in (*(f"pipehark: {error}" for error in report.unread), *report.notices):
+    for error in report.unread:
+        options.report(error)
+    for message in report.notices:
         say(message)
     if args.json:
         print(encoded.decode())

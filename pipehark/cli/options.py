@@ -2,6 +2,17 @@
 
 import argparse
 import math
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from pipehark.cli import say
+from pipehark.errors import InputError, PipeharkError
+from pipehark.jobs import Workers
+
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def positive(text: str) -> float:
@@ -29,3 +40,64 @@ def add_channels(parser: argparse.ArgumentParser) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--jobs", type=int, nargs="?", const=0, metavar="N", help="processes; bare or 0: every core")
+    where.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers see the same files")
+    # argparse would take whatever follows a bare --jobs for its value.
+    parse = parser.parse_intermixed_args
+    parser.parse_intermixed_args = lambda words: parse(_close_bare_jobs(words))  # type: ignore[method-assign, assignment, misc]
+
+
+def _close_bare_jobs(words: Sequence[str]) -> list[str]:
+    closed = list(words)
+    for index, (word, following) in enumerate(pairwise(words)):
+        if word == "--":
+            break
+        if len(word) > 2 and "--jobs".startswith(word) and word != "--j":
+            if not re.fullmatch(r"-?[0-9]+", following):
+                closed[index] = "--jobs=0"
+            elif Path(following).exists():
+                raise InputError(
+                    f"--jobs {following}: a file or folder has that name too; "
+                    f"write --jobs={following} for the number, or ./{following} for the path"
+                )
+    return closed
+
+
+def workers(args: argparse.Namespace) -> Workers:
+    """Call this before NumPy is imported, to give its libraries one thread.
+
+    More only fight over small matrices, and would make a model's last bits depend on the number of cores.
+    """
+    for name in _THREAD_SETTINGS:
+        os.environ.setdefault(name, "1")
+    return Workers(1 if args.jobs is None else args.jobs, args.cluster)
+
+
+def say_if_unsplit(chosen: Workers, files: Sequence[object], why: str) -> None:
+    if chosen != Workers() and len(files) == 1:
+        say(f"One file keeps only one core busy, since {why}.")
+
+
+def expand_folders(names: Sequence[str]) -> tuple[list[str], int]:
+    """Files as given, and each folder's recordings; and the exit status, since a bad folder is only reported."""
+    from pipehark.hardware.files import find_recordings
+
+    files, status = [], 0
+    for name in names:
+        try:
+            files += map(str, find_recordings([name])) if os.path.isdir(name) else [name]  # noqa: PTH112 - never raises
+        except InputError as error:
+            status = report(error)
+    return files, status
+
+
+def report(error: PipeharkError | str) -> int:
+    """Name a file that failed, while the others go on. Returns the status to exit with in the end."""
+    from pipehark.edge.runtime.wording import printable
+
+    say(printable(f"pipehark: {error}"))
+    return 2

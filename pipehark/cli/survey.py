@@ -19,9 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--speed", type=options.positive, metavar="M_PER_S", help="a constant speed, from 0 m")
     options.add_rate(parser)
     options.add_json(parser)
+    options.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    workers = options.workers(args)
     from pipehark.edge.model_file import load_model
     from pipehark.edge.runtime.wording import printable
     from pipehark.trainer.survey_report import write_survey
@@ -34,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     if folder.is_file():
         raise InputError(f"{folder}: it is a file; a survey is written to a folder")
     route = read_route(args.route) if args.route else constant_speed(args.speed) if args.speed else None
-    survey = write_survey(model, args.run, folder, route=route, rate_hz=args.rate)
+    survey = write_survey(model, args.run, folder, route=route, rate_hz=args.rate, workers=workers)
     for found in survey.findings:
         start = _place(found.time_s, found.distance_m)
         if args.json:

@@ -22,9 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wave-speed", type=options.positive, metavar="M_PER_S", help="default: from the operations")
     parser.add_argument("--false-alarms", type=_per_day, metavar="N/PERIOD", help="such as 2/day (default: 1/month)")
     parser.add_argument("--compare", type=Path, metavar="OLD.phk", help="default: the model that is replaced")
+    options.add_jobs(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    workers = options.workers(args)
     from pipehark.edge.model_file import load_model, save_model
     from pipehark.trainer.comparison import compare_sensitivity
     from pipehark.trainer.options import TrainOptions
@@ -46,9 +48,9 @@ def run(args: argparse.Namespace) -> None:
     if args.labels:
         from pipehark.trainer.sound.fit import train_labelled
 
-        model = train_labelled(args.labels, chosen, say)
+        model = train_labelled(args.labels, chosen, say, workers=workers)
     else:
-        model = train(args.files, chosen, say)
+        model = train(args.files, chosen, say, workers=workers)
     if old is None and args.output.exists():
         try:
             old = load_model(args.output)

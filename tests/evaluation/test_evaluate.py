@@ -1,5 +1,4 @@
 import json
-import pickle
 import shutil
 
 import msgspec
@@ -8,6 +7,7 @@ import pytest
 
 from pipehark.edge.model_file import load_model, save_model
 from pipehark.hardware.stream import Block
+from pipehark.jobs import Workers
 from pipehark.trainer.evaluation import evaluate as evaluating
 from pipehark.trainer.evaluation.conditions import Condition, Spoiler
 from pipehark.trainer.evaluation.injection import Site, cut_excerpts, inject
@@ -159,14 +159,8 @@ def test_it_replaces_only_reports(cli, site, tmp_path, output, cause):
     assert status == 2 and cause in error and (tmp_path / "mine.json").read_text() == "{}"
 
 
-def test_jobs_can_run_elsewhere_in_any_order(site, model, evaluation):
-    def shipped(work, jobs):
-        def ship(value):
-            return pickle.loads(pickle.dumps(value))
-
-        return [ship(ship(work)(ship(job))) for job in reversed(jobs)][::-1]
-
-    other = evaluating.evaluate(model, [site / "test"], leaks=site / "leaks.csv", mapper=shipped)
+def test_more_jobs_give_the_same_report(site, model, evaluation):
+    other = evaluating.evaluate(model, [site / "test"], leaks=site / "leaks.csv", workers=Workers(2))
     assert msgspec.json.encode(other.report) == msgspec.json.encode(evaluation.report)
 
 

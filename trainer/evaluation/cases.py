@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pipehark.edge.classifier import NO_LEAK
 from pipehark.errors import InputError
-from pipehark.hardware.files import find_recordings
 from pipehark.hardware.files.labels import locate, read_labels
 from pipehark.hardware.files.tables import read_columns
+from pipehark.trainer.recordings import list_files
 
 _COLUMNS = ("file", "onset_s", "end_s", "position_m", "size")
 
@@ -38,7 +38,7 @@ class Case:
 def gather_cases(paths: Sequence[str | Path], *, leaks: Path | None, labels: Path | None) -> list[Case]:
     """Each recording once, however often it is named. The two tables add their files to `paths`."""
     tables = {table.resolve() for table in (leaks, labels) if table}
-    cases = {path.resolve(): Case(path) for path in (find_recordings(paths) if paths else ())}
+    cases = {path.resolve(): Case(path) for path in list_files(paths)}
     for path, label, _ in read_labels(labels) if labels else ():
         cases[path.resolve()] = Case(path, () if label == NO_LEAK else (KnownLeak(0.0, size=label),), label)
     for key, case in (_read_leaks(leaks) if leaks else {}).items():

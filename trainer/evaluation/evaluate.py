@@ -1,21 +1,22 @@
 """Evaluating a model on recordings."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from pipehark.edge.model import Model
-from pipehark.errors import InputError
+from pipehark.errors import InputError, PipeharkError
+from pipehark.jobs import SERIAL, Workers, require_all
 from pipehark.trainer.evaluation.cases import gather_cases
 from pipehark.trainer.evaluation.conditions import conditions_for
-from pipehark.trainer.evaluation.one_file import FileResult, Job, evaluate_file
+from pipehark.trainer.evaluation.one_file import FileResult, Job, replay_injected, replay_recorded
 from pipehark.trainer.evaluation.report import Report, build_report
 from pipehark.trainer.options import Progress, silent
 
 INJECTION_SITES = 16
-Mapper = Callable[[Callable[[Job], FileResult | InputError], list[Job]], Iterable[FileResult | InputError]]
+_LEAST_SHARE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ def evaluate(
     rate_hz: float | None = None,
     seed: int = 0,
     progress: Progress = silent,
-    mapper: Mapper = map,
+    workers: Workers = SERIAL,
 ) -> Evaluation:
     """Replay files or folders, leak-free except as the tables `leaks` and `labels` say. With no leak, inject some.
 
-    `mapper` is `map`, or one that keeps the order and uses more cores; the result is the same.
+    `workers` share out the files, and a long file's conditions and injected leaks; the result is the same.
     """
     if seed < 0:
         raise InputError(f"the seed must not be negative, as {seed} is")
@@ -51,15 +52,41 @@ def evaluate(
     if cases and not any(case.leaks for case in cases):
         np.add.at(sites, np.resize(np.random.default_rng(seed).permutation(len(cases)), INJECTION_SITES), 1)
     jobs = [Job(model, case, int(sites[index]), (seed, index), rate_hz) for index, case in enumerate(cases)]
-    results, errors = [], []
-    progress(f"Replaying each recording in {len(conditions_for(model))} ways, each about as long as `detect` takes")
-    for done, result in enumerate(mapper(evaluate_file, jobs), 1):
-        if isinstance(result, InputError):
-            errors.append(result)
+    progress(f"Replaying each recording in {len(conditions_for(model))} ways")
+    outcomes = _add_injected(jobs, _replay_all(jobs, workers, progress), workers, progress)
+    results = [outcome for outcome in outcomes if isinstance(outcome, FileResult)]
+    if not results:
+        require_all(outcomes)
+    unread = [str(outcome) for outcome in outcomes if isinstance(outcome, PipeharkError)]
+    return Evaluation(model, build_report(model, results, unread), results)
+
+
+def _replay_all(jobs: list[Job], workers: Workers, progress: Progress) -> list[FileResult | PipeharkError]:
+    outcomes: list[FileResult | PipeharkError] = []
+    for done, shares in enumerate(workers.map_shares(replay_recorded, jobs, least_bytes=_LEAST_SHARE_BYTES), 1):
+        if isinstance(shares, PipeharkError):
+            outcomes.append(shares)
         else:
-            results.append(result)
+            for share in shares[1:]:
+                shares[0].recorded.outcomes.update(share.recorded.outcomes)
+            outcomes.append(shares[0])
         if done * 10 // len(jobs) > (done - 1) * 10 // len(jobs):
             progress(f"Replayed {done} of {len(jobs)} recordings")
-    if errors and not results:
-        raise errors[0]
-    return Evaluation(model, build_report(model, results, [str(error) for error in errors]), results)
+    return outcomes
+
+
+def _add_injected(
+    jobs: list[Job], outcomes: list[FileResult | PipeharkError], workers: Workers, progress: Progress
+) -> list[FileResult | PipeharkError]:
+    chosen = {index: one for index, one in enumerate(outcomes) if isinstance(one, FileResult) and one.sites}
+    if not chosen:
+        return outcomes
+    progress(f"Injecting leaks at {sum(len(one.sites) for one in chosen.values())} places")
+    again = [replace(jobs[index], chosen=one.sites) for index, one in chosen.items()]
+    for index, shares in zip(chosen, workers.map_shares(replay_injected, again, least_bytes=1), strict=True):
+        if isinstance(shares, PipeharkError):
+            outcomes[index] = shares
+        else:
+            by_site = {number: replays for share in shares for number, replays in share.items()}
+            chosen[index].injected.extend(one for number in sorted(by_site) for one in by_site[number])
+    return outcomes

@@ -1,5 +1,6 @@
 """Fitting, freezing and cross-validating the classifier."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from pipehark.edge.classifier import UNKNOWN, Classifier
 from pipehark.edge.model import Recipe
 from pipehark.edge.sound import features as families
+from pipehark.jobs import SERIAL, Workers, require_all
 from pipehark.trainer.options import Progress
 from pipehark.trainer.sound.folds import Windows, held_out, units
 from pipehark.trainer.sound.recipes import SEARCHES
@@ -49,17 +51,37 @@ def fit_classifier(windows: Windows, labels: tuple[str, ...], recipe: Recipe) ->
     )
 
 
-def cross_validate(windows: Windows, labels: tuple[str, ...], recipe: Recipe, progress: Progress) -> dict[str, Any]:
-    """Run the whole fit, its search included, without each fold. Empty if nothing can be held out.
+def fit_validated(
+    windows: Windows, labels: tuple[str, ...], recipe: Recipe, progress: Progress, workers: Workers = SERIAL
+) -> tuple[Classifier, dict[str, Any]]:
+    """The classifier, and its cross-validation: the whole fit, its search included, is run without each fold."""
+    masks = list(held_out(windows))
+    fits = {"every window": np.zeros(len(windows.label), bool)} | {f"fold {n}": held for n, held in enumerate(masks, 1)}
+    progress("Fitting the classifier" + f", and cross-validating it in {len(masks)} folds" * bool(masks))
+    fitted: list[Classifier] = []
+    for result in workers.map(partial(_fit_without, windows, labels, recipe, fits), list(fits)):
+        fitted += require_all([result])
+        progress(f"Finished fit {len(fitted)} of {len(fits)}")
+    return fitted[0], _validation(windows, labels, masks, fitted[1:])
+
+
+def _fit_without(
+    windows: Windows, labels: tuple[str, ...], recipe: Recipe, fits: dict[str, np.ndarray], name: str
+) -> Classifier:
+    return fit_classifier(windows.take(~fits[name]), labels, recipe)
+
+
+def _validation(
+    windows: Windows, labels: tuple[str, ...], masks: list[np.ndarray], classifiers: list[Classifier]
+) -> dict[str, Any]:
+    """Empty if nothing can be held out.
 
     The confusion matrix has true labels in rows. It counts files or, in a split by time, windows. `unknown` is a miss.
     """
     split, answers = units(windows)[1], (*labels, UNKNOWN)
     confusion = np.zeros((len(answers), len(answers)), int)
-    masks = list(held_out(windows))
-    for number, held in enumerate(masks, 1):
-        progress(f"Cross-validating: fold {number} of {len(masks)}")
-        classifier, unseen = fit_classifier(windows.take(~held), labels, recipe), windows.take(held)
+    for held, classifier in zip(masks, classifiers, strict=True):
+        unseen = windows.take(held)
         votes = classifier.votes(unseen.columns(classifier.feature_names))
         voter = np.arange(len(votes)) if split == "time" else unseen.file
         for one in (voter == value for value in np.unique(voter)):

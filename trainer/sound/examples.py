@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from pipehark.hardware.files import open_recording
 from pipehark.hardware.files.labels import LabelledFile
 from pipehark.hardware.recording import Recording
 from pipehark.hardware.stream import Floats, Source, StreamInfo
+from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.sound.folds import FOLDS, Windows
 from pipehark.trainer.sound.gate import window_levels
 
@@ -65,19 +67,19 @@ def read_example(path: Path, reader: Reader, *, names: tuple[str, ...], most_pas
     return Example([passage_features(windows, names=names, rate_hz=source.info.rate_hz) for windows in kept], excerpt)
 
 
-def read_examples(files: Sequence[LabelledFile], reader: Reader, names: tuple[str, ...]) -> list[Example]:
+def read_examples(
+    files: Sequence[LabelledFile], reader: Reader, names: tuple[str, ...], workers: Workers = SERIAL
+) -> list[Example]:
     counts = Counter(file.label for file in files)
-    each = _MOST_WINDOWS // (len(counts) * reader.front.passage_windows)
-    return [
-        read_example(
-            file.path,
-            reader,
-            names=names,
-            most_passages=max(2 * FOLDS if counts[file.label] < _FEW_FILES else 2, each // counts[file.label]),
-            in_blocks=counts[file.label] < _FEW_FILES,
-        )
-        for file in files
-    ]
+    kin = {file.path: (len(counts), counts[file.label]) for file in files}
+    return workers.map_all(partial(_read_among, kin, reader, names), [file.path for file in files])
+
+
+def _read_among(kin: dict[Path, tuple[int, int]], reader: Reader, names: tuple[str, ...], path: Path) -> Example:
+    """Each class gets an equal part of the windows, which its files divide."""
+    classes, files = kin[path]
+    few, part = files < _FEW_FILES, _MOST_WINDOWS // (classes * reader.front.passage_windows) // files
+    return read_example(path, reader, names=names, most_passages=max(2 * FOLDS if few else 2, part), in_blocks=few)
 
 
 def gather(

@@ -16,9 +16,10 @@ from pipehark.errors import InputError
 from pipehark.hardware.files.labels import LabelledFile, read_labels
 from pipehark.hardware.recording import Recording
 from pipehark.hardware.stream import Block, Floats, StreamInfo
+from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.options import Progress, TrainOptions, silent
-from pipehark.trainer.sound.classifier import LEEWAY, cross_validate, fit_classifier
+from pipehark.trainer.sound.classifier import LEEWAY, fit_validated
 from pipehark.trainer.sound.examples import Reader, gather, read_examples
 from pipehark.trainer.sound.gate import Gate, fit_calibrated, lasting_levels, least_windows, window_levels
 from pipehark.trainer.sound.layout import WINDOW, lay_out, make_front, one_channel
@@ -50,7 +51,9 @@ def fit_gate(recordings: Sequence[Recording], options: TrainOptions, progress: P
     return _with_gate(_bare(info, front, options, notes), levels_db, options, progress)
 
 
-def train_labelled(labels_path: str | Path, options: TrainOptions, progress: Progress = silent) -> Model:
+def train_labelled(
+    labels_path: str | Path, options: TrainOptions, progress: Progress = silent, *, workers: Workers = SERIAL
+) -> Model:
     """A sealed model that labels sound and alarms on leaks, with its cross-validation in `figures`."""
     from pipehark.trainer.train import seal  # which imports this module
 
@@ -61,7 +64,7 @@ def train_labelled(labels_path: str | Path, options: TrainOptions, progress: Pro
     progress(f"Reading {len(files)} recordings")
     info, front, notes = lay_out([file.path for file in files], options)
     reader, names = Reader(info, front, options.rate_hz), tuple(dict.fromkeys((*CANDIDATES[options.recipe], *LEEWAY)))
-    examples = read_examples(files, reader, names)
+    examples = read_examples(files, reader, names, workers)
     notes += [
         f"Left out {file.path}: too short, or flat."
         for file, one in zip(files, examples, strict=True)
@@ -71,16 +74,14 @@ def train_labelled(labels_path: str | Path, options: TrainOptions, progress: Pro
     if lacking := [label for label in labels if label not in usable]:
         raise InputError(f"{labels_path}: every recording of {lacking[0]!r} is too short, or flat")
     windows = gather(files, examples, names, labels)
-    validation = cross_validate(windows, labels, options.recipe, progress)
-    progress("Fitting the classifier")
-    classifier = fit_classifier(windows, labels, options.recipe)
+    classifier, validation = fit_validated(windows, labels, options.recipe, progress, workers)
     notes += _describe(classifier, validation, len(windows.label), front.window_samples / info.rate_hz)
     excerpts = [one.excerpt for one in examples if one.passages]
     figures: dict[str, Any] = {"trained_on": fingerprints(excerpt.stretches[0][1] for excerpt in excerpts)}
     if validation:
         figures["cross_validation"] = validation
     model = replace(_bare(info, front, options, notes), classifier=classifier, figures=figures)
-    model = _choose_alarm(model, files, reader, options, progress)
+    model = _choose_alarm(model, files, reader, options, progress, workers)
     return seal(model, excerpts)
 
 
@@ -119,16 +120,18 @@ def _with_gate(model: Model, levels_db: Floats, options: TrainOptions, progress:
 
 
 def _choose_alarm(
-    model: Model, files: Sequence[LabelledFile], reader: Reader, options: TrainOptions, progress: Progress
+    model: Model,
+    files: Sequence[LabelledFile],
+    reader: Reader,
+    options: TrainOptions,
+    progress: Progress,
+    workers: Workers,
 ) -> Model:
     """The gate raises the alarms, since it also hears leaks of untaught kinds, unless the classifier does better."""
     front = reader.front
-    leaks = [
-        lasting_levels(levels, front)
-        for file in files
-        if file.label != NO_LEAK and len(levels := reader.levels(file.path))
-    ]
-    quiet = [reader.levels(file.path) for file in files if file.label == NO_LEAK]
+    levels = list(zip(files, workers.map_all(reader.levels, [file.path for file in files]), strict=True))
+    leaks = [lasting_levels(one, front) for file, one in levels if file.label != NO_LEAK and len(one)]
+    quiet = [one for file, one in levels if file.label == NO_LEAK]
     least_db, why = None, "the leak-free recordings are too short for a gate"
     if not quiet:
         least_db = float(min((np.median(one.mean(axis=1)) for one in leaks), default=0.0)) - _FAINTER_DB

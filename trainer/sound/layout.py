@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from pipehark.edge.sound.front import SoundFront
 from pipehark.errors import InputError
 from pipehark.hardware.files import open_recording
 from pipehark.hardware.stream import Floats, StreamInfo
+from pipehark.jobs import SERIAL
 from pipehark.trainer.options import TrainOptions
+from pipehark.trainer.recordings import first_readable
 
 WINDOW = 2000  # the paper's
 _PASSBAND = 0.92  # of half a recording's rate: what a resampler leaves untouched
@@ -50,13 +53,9 @@ def one_channel(info: StreamInfo, samples: Floats, options: TrainOptions) -> tup
 
 def lay_out(paths: Sequence[Path], options: TrainOptions) -> tuple[StreamInfo, SoundFront, list[str]]:
     """The lowest rate, so that no class can be told by its bandwidth, and a window that nearly all files fill."""
-    first = _head(paths[0], options.channels, options.rate_hz, WINDOW)
+    first = first_readable(partial(_head, options.channels, options.rate_hz, WINDOW), paths)
     _, info, notes = one_channel(*first, options)
-    rates_hz, lengths_s = [], []
-    for path in paths:
-        own, samples = _head(path, info.channels, options.rate_hz, 50 * WINDOW)
-        rates_hz.append(own.rate_hz)
-        lengths_s.append(len(samples) / own.rate_hz)
+    rates_hz, lengths_s = zip(*SERIAL.map_all(partial(_extent, info.channels, options.rate_hz), paths), strict=True)
     rate_hz = min(rates_hz)
     if faster := sum(rate > rate_hz for rate in rates_hz):
         notes.append(f"Resampled {faster} recording(s) to the lowest rate, {rate_hz:g} Hz.")
@@ -69,7 +68,13 @@ def lay_out(paths: Sequence[Path], options: TrainOptions) -> tuple[StreamInfo, S
     return replace(info, rate_hz=rate_hz), make_front(window, rate_hz, options.recipe), notes
 
 
-def _head(path: Path, channels: Sequence[str] | None, rate_hz: float | None, count: int) -> tuple[StreamInfo, Floats]:
+def _extent(channels: Sequence[str], rate_hz: float | None, path: Path) -> tuple[float, float]:
+    """A file's rate, and its length as far as that can limit the window."""
+    info, samples = _head(channels, rate_hz, 50 * WINDOW, path)
+    return info.rate_hz, len(samples) / info.rate_hz
+
+
+def _head(channels: Sequence[str] | None, rate_hz: float | None, count: int, path: Path) -> tuple[StreamInfo, Floats]:
     """At least `count` samples from the start, if the file has so many."""
     with open_recording(path, channels=channels, rate_hz=rate_hz) as source:
         samples = np.empty((0, len(source.info.channels)))

@@ -1,0 +1,46 @@
+"""All that there is to say of one recording, as values that another process can send back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipehark.edge.detector import Detector, conform_to, open_for
+from pipehark.edge.events import Event
+from pipehark.edge.model import Model
+from pipehark.errors import InputError
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that was skipped, converted or assumed while reading."""
+
+    source: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Quiet:
+    """The recording was read to its end and raised no event."""
+
+    source: str
+    duration_s: float
+
+
+def detect_file(model: Model, path: str | Path, *, rate_hz: float | None = None) -> Iterator[Event | Note | Quiet]:
+    """Events as they are found, then the notes. A file that turns out bad raises its error after both."""
+    detector, samples, eventful = Detector(model, source=str(path)), 0, False
+    with conform_to(model, open_for(model, path, rate_hz)) as source:
+        failure = None
+        try:
+            for block in source:
+                events = detector.feed(block)
+                samples, eventful = samples + len(block.samples), eventful or bool(events)
+                yield from events
+        except (InputError, OSError) as error:
+            failure = error
+    yield from (events := detector.finish() if failure else detector.end())
+    yield from (Note(str(path), text) for text in source.notes)
+    if failure:
+        raise failure
+    if not (eventful or events):
+        yield Quiet(str(path), samples / model.rate_hz)

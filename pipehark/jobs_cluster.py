@@ -1,0 +1,139 @@
+"""Workers on a Dask cluster, which must have this pipehark and see the files under the same paths."""
+
+import asyncio
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from pipehark.errors import DeliveryError, InputError, require
+
+CONNECT_S = 4.0
+NO_WORKER_S = 30.0  # long enough for a dead worker to be started again
+_ITEMS_AHEAD = 8  # for each thread
+_KILLED = "every worker that took it died"
+
+
+def run_on_cluster(address: str, work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
+    """Each item's result in order, or the cause in words. Dask itself runs a dead worker's items again."""
+    dask = require("distributed", extra="cluster", purpose="--cluster")
+    with _connect(dask, address) as client:
+        try:
+            submit = partial(client.submit, _Task(work, str(Path.cwd())), pure=False)
+            ahead = _ITEMS_AHEAD * max(4, _check_workers(client, address))
+            futures = deque(submit(_Sealed(item)) for item in items[:ahead])
+            for index, item in enumerate(items):
+                outcome = _outcome(client, address, futures.popleft())
+                if outcome is _KILLED:
+                    # Dask blames every item that a dying worker held, so this one is tried again by itself.
+                    for other in futures:
+                        _outcome(client, address, other)
+                    outcome = _outcome(client, address, submit(_Sealed(item)))
+                futures.extend(submit(_Sealed(later)) for later in items[index + ahead : index + ahead + 1])
+                yield outcome
+        except (OSError, CancelledError, dask.client.ClosedClientError) as error:
+            raise DeliveryError(f"lost the cluster at {address}: {error}") from error
+
+
+def _connect(dask: Any, address: str) -> Any:
+    try:
+        if not address or not dask.comm.get_address_host_port(address)[1]:
+            raise ValueError("no port")
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(f"--cluster {address!r}: give the scheduler's address, such as tcp://HOST:8786") from error
+    try:
+        return dask.Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, TypeError, RuntimeError) as error:
+        raise DeliveryError(f"cannot reach a Dask scheduler at {address}: {error.__cause__ or error}") from error
+
+
+def _check_workers(client: Any, address: str) -> int:
+    """Another version could give other results. Returns the number of threads."""
+    _wait_for_worker(client, address)
+    for worker, theirs in client.run(version, "pipehark", on_error="return").items():
+        if isinstance(theirs, PackageNotFoundError) or (isinstance(theirs, str) and theirs != version("pipehark")):
+            raise DeliveryError(f"the cluster's worker {worker} needs pipehark {version('pipehark')}, and lacks it")
+    return sum(client.nthreads().values())
+
+
+def _wait_for_worker(client: Any, address: str) -> None:
+    deadline = time.monotonic() + NO_WORKER_S
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise DeliveryError(f"the cluster at {address} has had no worker for {NO_WORKER_S:g} s")
+        time.sleep(0.2)
+
+
+def _outcome(client: Any, address: str, future: Any) -> Any:
+    """Dask's own timeout does not cover a result that was lost with the last worker, for which it waits for ever."""
+    fetch = asyncio.run_coroutine_threadsafe(_fetch(future), client.loop.asyncio_loop)
+    try:
+        while not wait([fetch], timeout=1).done:
+            _wait_for_worker(client, address)
+        return fetch.result()
+    finally:
+        fetch.cancel()
+
+
+async def _fetch(future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return await future
+    except KilledWorker:
+        return _KILLED
+    except Exception as error:
+        if future.status != "error":
+            raise
+        return f"on the cluster: {error}"
+
+
+class _Sealed:
+    """Dask looks inside tuples and lists, and takes a string for the name of a task."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+
+class _Task:
+    """Runs in the caller's folder, so that paths as given mean the same files and read the same in the results.
+
+    A worker's threads share one folder: tasks from another wait until these are done.
+    """
+
+    _turn = threading.Condition()
+    _running, _folder_now, _home = 0, "", ""
+
+    def __init__(self, work: Callable[[Any], Any], folder: str) -> None:
+        self._work, self._folder = work, folder
+        self.__name__ = "pipehark"
+
+    def __call__(self, sealed: _Sealed) -> Any:
+        with self._in_folder():
+            return self._work(sealed.item)
+
+    @contextmanager
+    def _in_folder(self) -> Iterator[None]:
+        with _Task._turn:
+            _Task._turn.wait_for(lambda: not _Task._running or _Task._folder_now == self._folder)
+            if not _Task._running:
+                if not Path(self._folder).is_dir():
+                    raise InputError(f"the worker has no folder {self._folder}; run from one that they share")
+                _Task._home, _Task._folder_now = str(Path.cwd()), self._folder
+                os.chdir(self._folder)
+            _Task._running += 1
+        try:
+            yield
+        finally:
+            with _Task._turn:
+                _Task._running -= 1
+                if not _Task._running:
+                    _Task._turn.notify_all()
+                    os.chdir(_Task._home)
