@@ -11,9 +11,9 @@ from pathlib import Path, PurePath
 from shlex import quote
 from typing import IO
 
-from pipehark.edge.runtime.wording import printable
 from pipehark.errors import DeliveryError
 from pipehark.export.disk import MAX_FILE_BYTES
+from pipehark.text import printable
 
 _OPTIONS = ("ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=6", "ClearAllForwardings=yes")
 _ABSENT = 44

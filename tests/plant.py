@@ -42,7 +42,10 @@ def operations(line=PIPE, seed=0, duration_s=3000):
 
 def fit(*recordings, rate_hz=RATE_HZ, unit="kPa", **options):
     count = recordings[0].shape[1]
-    infos = [StreamInfo(f"{i}.csv", tuple("abcdefghijklmn"[:count]), (unit,) * count, rate_hz) for i in range(len(recordings))]
+    infos = [
+        StreamInfo(f"{i}.csv", tuple("abcdefghijklmn"[:count]), (unit,) * count, rate_hz)
+        for i in range(len(recordings))
+    ]
     held = [Recording(info, [(0, samples)]) for info, samples in zip(infos, recordings, strict=True)]
     return train_on(held, "pressure", TrainOptions(**options))
 

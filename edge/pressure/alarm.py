@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pipehark.edge.dsp.fixed import Floats
 from pipehark.edge.events import Event
+from pipehark.edge.pressure.bridge import Bridge
 from pipehark.edge.pressure.evidence import FLOOR, Windows
 from pipehark.edge.pressure.front import SHARP, PhysicsFront
 from pipehark.edge.pressure.reversal import SETTLE_BEATS, Reversal
@@ -47,7 +48,7 @@ class Alarm:
         # has mostly waited for that already.
         brief = max(self._beat // 3, _LEAST_WAIT_TICKS, round(_WAIT_S * model.rate_hz / front.timing.tick_samples))
         self._wait = self._beat if None in self._learned else min(self._beat, brief)
-        self._reversal = Reversal(front)
+        self._reversal, self.bridge = Reversal(front), Bridge(front)
         self.leaking = False
         self.restart()
 
@@ -65,7 +66,8 @@ class Alarm:
     def decide(self, stretch: Stretch, windows: Windows, scores: Floats) -> list[Event]:
         events: list[Event] = []
         stops, over = windows.stops, scores > self._threshold
-        if self._trigger.idle and not (over.any() or self.leaking or self._suspicion):
+        crossed = self.bridge.cross(stretch, stops)
+        if self._trigger.idle and not (over.any() or crossed or self.leaking or self._suspicion):
             return events
         reversed_at = self._reversal.seen(stretch.evidence, stops)
         for index, stop in enumerate(stops.tolist()):
@@ -78,6 +80,11 @@ class Alarm:
                     events += self._confirm(stretch, self._suspicion, stop)
             elif fires:
                 self._suspicion = _Suspicion(stop, float(scores[index]), features.copy())
+            elif crossed and crossed[0] == index and not self.leaking and self._trigger.idle:
+                score = float(self.novelty.score(crossed[1][None])[0])
+                events += (
+                    [self._raise(stretch, _Suspicion(stop, score, crossed[1]), stop)] if score > self._threshold else []
+                )
             if self._update is not None and stop >= self._update + _UPDATE_BEATS * self._beat:
                 update = Event(event="leak_update", time_s=float(stretch.time_s(stop)))
                 update, self._update = self._placed(update, stretch.onset(self._update, stop)), None
@@ -96,15 +103,25 @@ class Alarm:
         self._suspicion = None
         self._trigger.disarm(stop)
         onset = stretch.onset(suspicion.began, stop)
-        if self._lacks_support(onset, suspicion.features) or self._is_operation(onset, suspicion.features.max()):
+        inside = bool(onset and onset.place and onset.place.beyond is None)
+        # A standing leak may grow, and makes the relations err in every operation. Only a new wave is a new leak.
+        if self.leaking and stretch.can_place and not inside:
+            return []
+        if not (inside or self._stands_without_timing(suspicion.features)):
+            return []
+        if self._is_operation(onset, suspicion.features.max()):
             return []
         # With no relation to say otherwise, a dip that has already passed was no leak.
         if onset and None in self._learned and self._reversal.is_back(stretch.evidence, onset.stop, stop):
             return []
-        self.leaking, self._settling = True, suspicion.began
+        self._settling = suspicion.began
         self._update = suspicion.began if self._front.positions_m else None
+        return [self._placed(self._raise(stretch, suspicion, stop), onset)]
+
+    def _raise(self, stretch: Stretch, suspicion: _Suspicion, stop: int) -> Event:
+        self.leaking = True
         mode, drivers = self.novelty.explain(suspicion.features)
-        event = Event(
+        return Event(
             event="leak",
             time_s=float(stretch.time_s(stop)),
             score=round(suspicion.score, 3),
@@ -112,23 +129,17 @@ class Alarm:
             mode=mode,
             drivers=drivers,
         )
-        return [self._placed(event, onset)]
 
-    def _lacks_support(self, onset: Onset | None, features: Floats) -> bool:
-        """A changed echo can seem to shift a front too. First arrivals hear no echo, so they must agree."""
-        if onset and onset.place and onset.place.beyond is None:
-            return False
+    def _stands_without_timing(self, features: Floats) -> bool:
+        """A changed echo can seem to shift a sharp front too, so that needs the first arrivals to agree."""
         rest = np.where(np.arange(len(features)) == SHARP, FLOOR, features)
-        return bool(self.novelty.score(rest[None])[0] <= self._threshold)
+        return bool(self.novelty.score(rest[None])[0] > self._threshold)
 
     def _is_operation(self, onset: Onset | None, strength: float) -> bool:
         """Arrival times alone excuse a wave from outside, where no relation can be relied on to."""
         transit_s = self._front.transit_s
         if onset is None or onset.place is None or transit_s is None:
             return False
-        # A standing leak is not in the relations, so they err during every later operation.
-        if self.leaking:
-            return onset.place.beyond is not None
         sensor = onset.place.surely_beyond(transit_s)
         return sensor is not None and (sensor not in self._learned or strength <= self._front.excuse[sensor])
 

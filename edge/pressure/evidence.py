@@ -24,7 +24,7 @@ _SHORTFALLS = (FAST, MEDIUM, SLOW)
 
 
 class Windows(NamedTuple):
-    """`features` is shaped (stops, features), and `by_scale`, any relation's worst shortfall, (stops, scales)."""
+    """`features` is shaped (stops, features), and `by_scale`, the unexplained shortfall, (stops, scales)."""
 
     stops: Int64s
     features: Floats
@@ -57,7 +57,7 @@ class Evidence:
         if self._relations:
             excess, moved = self._excesses(stops, usable)
             shortfall, either = self._shortfalls(excess, moved)
-            by_scale = -excess.min(axis=0)
+            by_scale = self._by_scale(excess)
             np.maximum.at(leak[:, :FAINT], self._origin_of, shortfall)
             np.maximum.at(misfit[:, :FAINT], self._origin_of, either)
         for row, index, found, expected in self.front_matches(stops, shape.began < 0, usable):
@@ -134,6 +134,11 @@ class Evidence:
         moved = self._hold("moved", moved.max(axis=1), 2)[[one.channels[0] for one in self._relations], None]
         shortfall = np.where(moved >= 1, shortfall, np.minimum(shortfall, moved))
         return np.maximum(shortfall, 0), np.maximum(below, self._hold("above", above, 2))
+
+    def _by_scale(self, excess: Floats) -> Floats:
+        """The worst shortfall, as far as every origin fails at that scale."""
+        misfits = [np.abs(excess[self._origin_of == origin]).max(axis=0) for origin in range(len(self._front.origins))]
+        return np.minimum(-excess.min(axis=0), np.min(misfits, axis=0))
 
     def _strangeness(self, relation: Relation, levels: Floats) -> Floats:
         """The share of the driver's activity by which the relation may err, at pressures that training lacked."""

@@ -27,6 +27,7 @@ class Stretch:
     def __init__(self, front: PhysicsFront, rate_hz: float, start: int) -> None:
         self._front, self._rate_hz, self._start = front, rate_hz, start
         self.ticker, self.evidence = Ticker(front.timing), Evidence(front)
+        self.can_place = (front.transit_s or 0) * rate_hz >= RESOLVED_TICKS
 
     def time_s(self, stops: Int64s | int) -> Floats:
         """Of the last sample that went into each stop."""
@@ -49,8 +50,6 @@ class Stretch:
         heard = [arrival for arrival in found if arrival]
         if not heard:
             return None
-        place = None
-        if front.travel_s and max(front.travel_s) * self._rate_hz >= RESOLVED_TICKS:
-            place = locate(found, front.travel_s, self._rate_hz)
+        place = locate(found, front.travel_s, self._rate_hz) if front.travel_s and self.can_place else None
         time_s = float(self._start + min(heard).sample + front.timing.spike_reach) / self._rate_hz
         return Onset(first + start, time_s, all(arrival.height < 0 for arrival in heard), place)

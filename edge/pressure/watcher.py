@@ -35,6 +35,8 @@ class PhysicsWatcher:
 
     def restart(self, healthy: tuple[bool, ...]) -> bool:
         now, evidence = np.array(healthy), self._stretch.evidence
+        for alarm in self.alarms:
+            alarm.bridge.remember(self._stretch)
         evidence.since[now & ~self._healthy] = evidence.ledger.ticks.stop + _MIXED_TICKS
         evidence.since[~now] = NEVER
         if (self._healthy & ~now).any():

@@ -17,7 +17,8 @@ from pipehark.edge.runtime.board import Board
 from pipehark.edge.runtime.clock import clock_synced
 from pipehark.edge.runtime.messages import Alarm, Audit, Command, Shelf, Sight, State, Status, new_id, utc_now
 from pipehark.edge.runtime.store import Letter, Store
-from pipehark.edge.runtime.wording import describe_alarm, describe_audit, printable
+from pipehark.edge.runtime.wording import describe_alarm, describe_audit
+from pipehark.text import printable
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,7 @@ from pathlib import PurePath
 
 from pipehark.edge.events import Event
 from pipehark.edge.runtime.messages import Alarm, Audit, Latched, State
-
-
-def printable(text: str) -> str:
-    """Text from the network or a file may hold no escape code or line break by the time it reaches a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from pipehark.text import printable
 
 
 def event_kind(event: Event) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from pipehark.hardware.files import open_recording
 from pipehark.hardware.files.table_source import UnknownRateError
 from pipehark.hardware.stream import Source
+from pipehark.text import printable
 
 _GAPS_LISTED = 10
 _YEAR_9999_S = 2.5e11
@@ -87,7 +88,7 @@ def format_description(about: dict[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     lines += [f"  note: {note}" for note in about["notes"]]
-    return "\n".join("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _span(seconds: float) -> str:

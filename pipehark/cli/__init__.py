@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from pipehark.errors import DeliveryError, MissingExtraError, PipeharkError
+from pipehark.text import printable
 
 COMMANDS = {
     "demo": "simulate a pipe, train, and watch an alarm arrive",
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(words)
     except PipeharkError as error:
-        say(f"pipehark: {error}")
+        say("\n".join(map(printable, f"pipehark: {error}".split("\n"))))
         return 1 if isinstance(error, DeliveryError) else 2
     except BrokenPipeError:
         # The reader has gone (`| head`); stop Python from failing again as it flushes at exit.

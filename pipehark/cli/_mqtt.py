@@ -1,10 +1,8 @@
-"""What `run`, `watch`, `ack` and `demo` share: broker options, logging, and stopping on a signal."""
+"""What `run`, `watch`, `ack` and `demo` share: broker options and logging."""
 
 import argparse
 import logging
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from pipehark.edge.runtime.broker import PASSWORD_VARIABLE, Broker, resolve
-from pipehark.edge.runtime.wording import printable
 from pipehark.errors import InputError
+from pipehark.text import printable
 
 _FILES = ("password_file", "ca_file", "cert_file", "key_file")
 
@@ -65,21 +63,3 @@ def logging_to_stderr() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-
-
-@contextmanager
-def stop_on_signal() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM asks for a clean stop; a second one ends the process."""
-    stop = threading.Event()
-
-    def ask(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, ask) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -15,9 +15,10 @@ from pipehark.edge.runtime.config import Config
 from pipehark.edge.runtime.messages import MAX_SHELF_S, Command, State
 from pipehark.edge.runtime.store import FILE_NAME
 from pipehark.edge.runtime.topics import check_device
-from pipehark.edge.runtime.wording import describe_alarm, describe_audit, printable
+from pipehark.edge.runtime.wording import describe_alarm, describe_audit
 from pipehark.errors import InputError
 from pipehark.hardware.toml_file import load_toml_keys
+from pipehark.text import printable
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 

@@ -17,6 +17,7 @@ from pipehark.hardware.live.monitor import Monitor, Period
 from pipehark.hardware.sources import open_source
 from pipehark.hardware.stream import Source
 from pipehark.hardware.toml_file import load_toml_keys
+from pipehark.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +41,6 @@ def open_configured(path: Path) -> tuple[Source, Any]:
     for line in (f"{info.name}: {', '.join(info.channels)} at {info.rate_hz:g} Hz", *source.notes):
         say(printable(line))
     return source, config.record
-
-
-def printable(text: str) -> str:
-    """Devices name themselves, and a name must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pipehark.edge.runtime.wording import printable
     from pipehark.export.flash import WAIT_S, flash, rollback
+    from pipehark.text import printable
 
     if len(args.words) > 2 or len(args.words) + args.rollback < 2:
         raise InputError("give MODEL and TARGET, or --rollback and TARGET")

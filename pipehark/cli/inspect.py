@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from pipehark.cli import options, say
-from pipehark.edge.runtime.wording import printable
 from pipehark.errors import InputError
 from pipehark.hardware.files import find_recordings
 from pipehark.hardware.files.describe import describe_recording, format_description
+from pipehark.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

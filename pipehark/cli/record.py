@@ -2,20 +2,19 @@
 
 import argparse
 import math
-import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from pipehark.cli import say
-from pipehark.cli.devices import open_configured, printable, seconds
+from pipehark.cli._signals import stop_on_signal
+from pipehark.cli.devices import open_configured, seconds
 from pipehark.errors import DeviceError
 from pipehark.hardware.live.monitor import Monitor
 from pipehark.hardware.recorder import Recorder
 from pipehark.hardware.stream import Source
+from pipehark.text import printable
 
 REPORT_S = 2.0
 GRACE_S = 5.0  # a board may restart as its port opens
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     source, config = open_configured(args.config)
-    with source, _stop_signal() as stop, Recorder(source.info, config, args.config.parent) as recorder:
+    with source, stop_on_signal() as stop, Recorder(source.info, config, args.config.parent) as recorder:
         say(f"Recording to {recorder.folder}; Ctrl-C stops")
         lost, problems = _record(source, recorder, args.seconds, stop)
     if not recorder.n_samples:
@@ -66,14 +65,3 @@ def _report(problems: list[str], before: list[str]) -> list[str]:
     for line in ["the sensors are well again"] if before and not problems else lines:
         say(printable(f"{time.strftime('%H:%M:%S')} {line}"))
     return problems
-
-
-@contextmanager
-def _stop_signal() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from pipehark.cli._mqtt import logging_to_stderr, stop_on_signal
+from pipehark.cli._mqtt import logging_to_stderr
+from pipehark.cli._signals import stop_on_signal
 from pipehark.edge.runtime.broker import resolve
 from pipehark.edge.runtime.config import load_config
 from pipehark.edge.runtime.service import run_logger

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from pipehark.cli._mqtt import add_broker_arguments, broker_from, logging_to_stderr, stop_on_signal
+from pipehark.cli._mqtt import add_broker_arguments, broker_from, logging_to_stderr
+from pipehark.cli._signals import stop_on_signal
 from pipehark.edge.runtime.fleet import News
 from pipehark.edge.runtime.messages import Alarm, Audit, alarm_schema, utc_now
 from pipehark.edge.runtime.seen import session_path

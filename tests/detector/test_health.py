@@ -90,6 +90,27 @@ def test_no_window_spans_a_gap():
     ]
 
 
+@pytest.mark.parametrize("line", [plant.PIPE, plant.TWO_ENDED], ids=["one-ended", "two-ended"])
+@pytest.mark.parametrize("lost", [(1900, 3000), (1750, 1751), (2050, 2060)])
+def test_a_leak_that_begins_around_a_gap_is_found_and_a_valve_move_there_is_not(lost, line):
+    found = events(model(line), leak(1000, 0.05, duration_s=120, line=line), lost=lost)
+    assert kinds(found) == ["sensor_fault", "sensor_ok", "leak"]
+    for to in (0.75, 1.3):
+        moved = record(Run(duration_s=120, moves=(Move("valve", to, 40, 3),)), line)
+        assert kinds(events(model(line), moved, lost=lost)) == ["sensor_fault", "sensor_ok"]
+
+
+def test_a_leak_that_begins_while_a_sensor_is_out_is_found_once_it_is_back():
+    found = events(model(), failing(leak(1000, 0.05, duration_s=120), "no reading", 0, 30, 70))
+    assert kinds(found) == ["sensor_fault", "sensor_ok", "leak"]
+
+
+def test_gaps_all_through_normal_operations_raise_no_leak(rng):
+    samples = plant.operations(plant.TWO_ENDED, seed=1, duration_s=1500).copy()
+    samples[rng.choice(len(samples), 40), 0] = np.nan
+    assert "leak" not in kinds(events(model(plant.TWO_ENDED), samples))
+
+
 def test_the_sources_own_cause_is_passed_on():
     found = Detector(model()).feed(Block(steady(1), 0, {1: "wrong rate"}))
     assert [(event.channel, event.cause) for event in found] == [("b", "wrong rate")]
@@ -116,7 +137,7 @@ def test_a_recording_too_short_to_judge_is_not_leak_free():
     failure=st.sampled_from(list(FAILURES)),
     channel=st.integers(0, 2),
     start_s=st.integers(5, 70),
-    lost=st.sampled_from([(), (700, 701), (4500, 4700)]),
+    lost=st.sampled_from([(), (1900, 2300), (4500, 4700)]),
 )
 def test_events_do_not_depend_on_the_blocks(cuts, fine, failure, channel, start_s, lost):
     samples = failing(leak(duration_s=120, line=THREE), failure, channel, start_s, start_s + 6)

@@ -67,9 +67,11 @@ def test_a_leak_that_stops_is_cleared():
     assert 120 < found[-1].time_s < 145
 
 
-def test_a_leak_that_opens_over_a_minute_is_one_alarm():
-    run = Run(duration_s=300, leaks=(Leak(position_m=900, fraction=0.03, onset_s=100, opening_s=60),))
-    assert kinds(events(model(), record(run))) == ["leak"]
+@pytest.mark.parametrize("opening_s", [10, 30, 60, 150])
+@pytest.mark.parametrize("line", [PIPE, TWO_ENDED], ids=["two", "offtake"])
+def test_a_leak_that_opens_slowly_is_one_alarm(opening_s, line):
+    run = Run(duration_s=500, leaks=(Leak(position_m=900, fraction=0.03, onset_s=100, opening_s=opening_s),))
+    assert kinds(events(model(line), record(run, line))) == ["leak"]
 
 
 def test_spikes_are_no_leak(rng):

@@ -12,6 +12,7 @@ from pipehark.trainer.pressure.relations import RelationFit
 
 _FEWEST_TO_COMPARE = 10
 _ODD_ERROR = 4
+_MOST_WITH_SPARES = 8  # with more sensors, spare relations would take the model past 64 kB
 _TWIN_GAIN = 0.7
 
 
@@ -97,12 +98,13 @@ def _fit(study: Study, sensor: int, episodes: Sequence[Episode], geometry: Geome
     order = sorted(
         range(len(delays)), key=lambda channel: (channel != sensor, delays[channel] // 2, -plainness[channel])
     )
+    drivers = 2 if len(order) <= _MOST_WITH_SPARES else 1
     fits = [
         RelationFit(
             study, episodes, driver=driver, follower=follower, delay=float(max(0, delays[follower] - delays[driver]))
         )
         for place, follower in enumerate(order)
-        for driver in (order[:place][-2:] if geometry.travel_s else order[:place][:2])
+        for driver in (order[:place][-drivers:] if geometry.travel_s else order[:place][:drivers])
     ]
     # Two sensors that move as one, with no delay, lie in one zone. Which moves more says only which valve was nearer.
     quantum = study.front.timing.quantum
