@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -143,7 +143,14 @@ def _gathered(work: Callable[[Item], Iterable[Result]], item: Item) -> list[Resu
     return list(_guarded(work, item))
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a large block, it stops returning smaller ones to the kernel, to be faulted in again."""
+    bytes(1 << 23)
+
+
 def _guarded(work: Callable[[Item], Iterable[Result]], item: Item) -> Iterator[Result | PipeharkError]:
+    _keep_freed_memory()
     try:
         yield from work(item)
     except PipeharkError as error:

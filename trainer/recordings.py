@@ -17,6 +17,7 @@ from pipehark.jobs import SERIAL, Result, Workers, require_all
 from pipehark.trainer.options import Progress, TrainOptions
 
 _EMPTY = "no two samples in a row have a value in every channel"
+_NOTES_KEPT = 8
 
 
 def list_files(paths: Iterable[str | Path]) -> list[Path]:
@@ -47,6 +48,13 @@ def read_training_files(
         read.update(zip(faster, workers.map_all(partial(_read, options, first, rate_hz), faster), strict=True))
     _require_signal(list(read.values()))
     return list(read.values())
+
+
+def notes_for_model(notes: Iterable[tuple[str | Path, str]]) -> list[str]:
+    """The first few, with only each file's name: a model travels, and its trainer's folders are nobody's business."""
+    lines = [f"{Path(file).name}: {note}"[:200] for file, note in notes]
+    more = [f"There were {len(lines) - _NOTES_KEPT} more such notes; `inspect` shows a file's."]
+    return lines[:_NOTES_KEPT] + more * (len(lines) > _NOTES_KEPT)
 
 
 def first_readable(work: Callable[[Path], Result], paths: Sequence[Path]) -> Result:

@@ -17,9 +17,7 @@ from pipehark.trainer.budget import duration_in_words
 from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.health import fit_health
 from pipehark.trainer.options import Progress, TrainOptions, silent
-from pipehark.trainer.recordings import list_files, read_training_files
-
-_NOTES_KEPT = 8
+from pipehark.trainer.recordings import list_files, notes_for_model, read_training_files
 
 
 def train(
@@ -87,11 +85,7 @@ def _data_used(model: Model, recordings: Sequence[Recording]) -> list[str]:
     )
     duration = duration_in_words(sum(recording.duration_s for recording in recordings))
     files = f"{len(recordings)} recording{'s' * (len(recordings) > 1)}"
-    # Only the file's name: a model travels, and its trainer's folders are nobody else's business.
-    notes = [f"{Path(one.info.name).name}: {note}"[:200] for one in recordings for note in one.notes]
-    more = [f"There were {len(notes) - _NOTES_KEPT} more such notes; `inspect` shows a file's."]
     return [
         f"Used {duration} from {files}: {channels} at {model.rate_hz:g} Hz.",
-        *notes[:_NOTES_KEPT],
-        *more * (len(notes) > _NOTES_KEPT),
+        *notes_for_model((one.info.name, note) for one in recordings for note in one.notes),
     ]

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     )
     report, encoded = evaluation.report, msgspec.json.encode(evaluation.report)
     write_atomic(data, msgspec.json.format(encoded) + b"\n")
-    write_atomic(page, report_page(evaluation, args.model.name))
+    write_atomic(page, report_page(evaluation, args.model.name, workers))
     for error in report.unread:
         options.report(error)
     for message in report.notices:

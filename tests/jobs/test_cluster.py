@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from jobs.chores import chore
 
+from pipehark.edge.model_file import load_model
 from pipehark.errors import DeliveryError
 from pipehark.jobs import JobError, Workers
+from pipehark.trainer.evaluation.evaluate import evaluate
 
 distributed = pytest.importorskip("distributed")
 
@@ -55,14 +57,19 @@ def test_an_item_that_kills_every_worker_fails_alone(address, tmp_path):
         "detect line.phk cut.csv absent.csv test --json",
         "classify sound.phk 3.wav run.wav --windows",
         "survey sound.phk run.wav --json -o {}",
-        "evaluate line.phk test/a-leak.csv empty.csv --json -o {}/report.html",
     ],
 )
-def test_commands_give_the_serial_results(cli, address, here, tmp_path, command, monkeypatch):
-    monkeypatch.setattr("pipehark.trainer.evaluation.evaluate.INJECTION_SITES", 1)
+def test_commands_give_the_serial_results(cli, address, here, tmp_path, command):
     words = [word.format(tmp_path) for word in command.split()]
     status, out, _ = cli(*words)
     assert out and cli(*words, "--cluster", address)[:2] == (status, out)
+
+
+def test_evaluate_gives_the_serial_report(address, here, monkeypatch):
+    monkeypatch.setattr("pipehark.trainer.evaluation.evaluate.INJECTION_SITES", 2)
+    model, files = load_model("line.phk"), ["test/b-quiet.csv", "empty.csv"]
+    serial, spread = (evaluate(model, files, workers=one).report for one in (Workers(), Workers(cluster=address)))
+    assert spread == serial and serial.sensitivity.injected and len(serial.unread) == 1
 
 
 @pytest.mark.parametrize(("model", "words"), [("line.phk", ["train"]), ("sound.phk", ["--labels", "labels.csv"])])

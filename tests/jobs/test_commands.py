@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from sound.sounds import write
 
 from pipehark.edge.file_events import detect_file
 from pipehark.edge.model_file import load_model
@@ -80,6 +81,16 @@ def test_train_on_labels_names_every_bad_file(cli, tmp_path):
     (tmp_path / "labels.csv").write_text(f"file,label\na.wav,jet\n{Path('0.wav').resolve()},no-leak\nb.wav,jet\n")
     status, _, error = cli("train", "--labels", tmp_path / "labels.csv", "-o", tmp_path / "m", "--jobs", 2)
     assert status == 2 and "a.wav: not a WAV" in error and "b.wav: not a WAV" in error
+
+
+def test_a_labelled_model_names_few_files_and_no_folder(cli, tmp_path):
+    rows = Path("labels.csv").read_text().splitlines()
+    rows[1:] = [f"{Path.cwd()}/{row}" for row in rows[1:]]
+    rows += [f"{write(tmp_path / f'flat{n}.wav', np.zeros(16_000)).name},jet," for n in range(10)]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    assert cli("train", "--labels", tmp_path / "labels.csv", "-o", tmp_path / "m")[0] == 0
+    summary = "\n".join(load_model(tmp_path / "m").summary)
+    assert summary.count(".wav: left out") == 8 and "2 more" in summary and str(tmp_path) not in summary
 
 
 def test_train_opens_a_pipe_only_once(cli, tmp_path):

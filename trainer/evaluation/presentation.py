@@ -1,11 +1,13 @@
 """An evaluation for people: four headlines, and the page."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
+from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.budget import duration_in_words
 from pipehark.trainer.evaluation.evaluate import Evaluation
 from pipehark.trainer.evaluation.intervals import Estimate
@@ -59,12 +61,15 @@ def headlines(report: Report) -> dict[str, tuple[str, str]]:
     return said
 
 
-def report_page(evaluation: Evaluation, model_name: str) -> bytes:
+def report_page(evaluation: Evaluation, model_name: str, workers: Workers = SERIAL) -> bytes:
     """The whole report as one HTML file."""
     model, report = evaluation.model, evaluation.report
     replays = [one for result in evaluation.results for one in (result.recorded, *result.injected)]
     swept = report.reliability.by_threshold
     comparable = all(trial.detection.share and trial.false_alarms_per_day for trial in swept)
+    looks = _worth_a_look(evaluation)
+    here = SERIAL if workers.cluster else workers  # another machine could draw with other fonts
+    traces = here.map_all(partial(plot_trace, model), [one for _, one in looks])
     return render(
         Path(__file__).with_name("report.html.jinja"),
         name=model_name,
@@ -73,7 +78,7 @@ def report_page(evaluation: Evaluation, model_name: str) -> bytes:
         headlines=headlines(report),
         tradeoff=plot_tradeoff(swept, model.threshold) if comparable else None,
         modes=plot_modes(model.novelty, model.threshold, replays) if model.novelty else None,
-        traces=[(title, one.name, plot_trace(model, one)) for title, one in _worth_a_look(evaluation)],
+        traces=[(title, one.name, trace) for (title, one), trace in zip(looks, traces, strict=True)],
         duration=duration_in_words,
         number=number,
         figure=_figure,

@@ -52,6 +52,9 @@ class Replay:
     sketch: Sketch
     spans: list[list[int]]
 
+    def __str__(self) -> str:
+        return self.name
+
 
 def replay(
     name: str,

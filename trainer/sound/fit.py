@@ -19,6 +19,7 @@ from pipehark.hardware.stream import Block, Floats, StreamInfo
 from pipehark.jobs import SERIAL, Workers
 from pipehark.trainer.fingerprint import fingerprints
 from pipehark.trainer.options import Progress, TrainOptions, silent
+from pipehark.trainer.recordings import notes_for_model
 from pipehark.trainer.sound.classifier import LEEWAY, fit_validated
 from pipehark.trainer.sound.examples import Reader, gather, read_examples
 from pipehark.trainer.sound.gate import Gate, fit_calibrated, lasting_levels, least_windows, window_levels
@@ -65,11 +66,8 @@ def train_labelled(
     info, front, notes = lay_out([file.path for file in files], options)
     reader, names = Reader(info, front, options.rate_hz), tuple(dict.fromkeys((*CANDIDATES[options.recipe], *LEEWAY)))
     examples = read_examples(files, reader, names, workers)
-    notes += [
-        f"Left out {file.path}: too short, or flat."
-        for file, one in zip(files, examples, strict=True)
-        if not one.passages
-    ]
+    unused = [file.path for file, one in zip(files, examples, strict=True) if not one.passages]
+    notes += notes_for_model((path, "left out, as too short or flat") for path in unused)
     usable = {file.label for file, one in zip(files, examples, strict=True) if one.passages}
     if lacking := [label for label in labels if label not in usable]:
         raise InputError(f"{labels_path}: every recording of {lacking[0]!r} is too short, or flat")
