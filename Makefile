@@ -16,7 +16,7 @@ lint: .venv/dev.ok
 	rm -rf build/tree && mkdir -p build/tree
 	cp -R pipehark build/tree/ && cp -R hardware edge export trainer build/tree/pipehark/
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p pipehark
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 bench: .venv/bench.ok
 	$(BIN)/python benchmarks/peers.py

@@ -173,7 +173,7 @@ def _check_frame(state: np.ndarray, limit: np.ndarray, value: float) -> int:
         else:
             state["frame_verdict"] = Verdict.OK.value
         state["framed"] = 0
-    return state["frame_verdict"]
+    return int(state["frame_verdict"])
 
 
 @kernel

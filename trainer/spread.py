@@ -10,7 +10,7 @@ _PIECE_SAMPLES = 1 << 14
 _EXCERPT_SAMPLES = 1 << 20
 
 
-def robust_spread(values: Floats) -> Floats:
+def robust_spread(values: np.ndarray) -> Floats:
     """Of each column about zero. Unlike a median, it survives readings so coarse that most are equal."""
     size = np.abs(values)
     spread = 1.4826 * np.median(size, axis=0)

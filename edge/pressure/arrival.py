@@ -50,7 +50,8 @@ def stir(ledger: Ledger, front: PhysicsFront, stops: Int64s) -> Floats:
 
 def arrivals(samples: Tape, front: PhysicsFront, stirred: Floats, first: int) -> list[Arrival | None]:
     """For each sensor that felt it. `stirred` is `stir` from stop `first` on; later samples are not used."""
-    timing, found = front.timing, []
+    timing = front.timing
+    found: list[Arrival | None] = []
     width = -(-timing.tick_samples // _POINTS_A_TICK)
     for channel, spreads in enumerate(stirred):
         # A stray peak of noise before a plain front must not be taken for it.

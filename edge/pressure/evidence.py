@@ -17,7 +17,7 @@ from pipehark.edge.pressure.steps import SHAPE_BEATS, StepShape, step_shape
 
 FLOOR = 0.5  # less than this is plain noise, and says nothing
 NEVER = np.iinfo(np.int64).max // 2
-MOVED_SPREADS = 3.5
+_MOVED_SPREADS = 3.5
 STEP_SPREADS = 6.0
 _SIZE_CAUTION = 1.5  # size alone is weaker evidence than a broken relation
 _SHORTFALLS = (FAST, MEDIUM, SLOW)
@@ -122,7 +122,7 @@ class Evidence:
             bar = relation.bar[:, None] * contrasts.noisiness[row] + relation.error(activity)
             excess[row] = contrasts.residuals[row] / (bar + strangeness[row] * (activity[1] + activity[2]))
         excess[usable[:, None] < self._timing.spans()[:, None]] = 0
-        return excess, np.abs(contrasts.sensors) / (MOVED_SPREADS * self._front.spread[..., None])
+        return excess, np.abs(contrasts.sensors) / (_MOVED_SPREADS * self._front.spread[..., None])
 
     def _shortfalls(self, excess: Floats, moved: Floats) -> tuple[Floats, Floats]:
         """Shaped (relations, 3, stops): how far each follower is below its prediction, and how far either way."""

@@ -125,7 +125,7 @@ def _with_wander(noise: Floats, scales: np.ndarray, beat: int) -> Floats:
     return np.maximum(noise, SAFETY * wander)
 
 
-def envelope(activity: Floats, error: Floats) -> Floats:
+def envelope(activity: np.ndarray, error: Floats) -> Floats:
     """The shares of each activity that cover every error and add least to the bar in a modest move at a usual pressure.
 
     The last two activities are the first ones times the move's size, and times an unusual level.

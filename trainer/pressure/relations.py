@@ -76,7 +76,7 @@ class RelationFit:
             axes=axes,
             low=np.min([pair.min(axis=0) for pair in pairs], axis=0).astype(float),
             high=np.max([pair.max(axis=0) for pair in pairs], axis=0).astype(float),
-            gain=float(np.median([np.ptp(pair[:, 1]) / max(1, np.ptp(pair[:, 0])) for pair in pairs])),
+            gain=float(np.median([np.ptp(pair[:, 1]) / max(1, int(np.ptp(pair[:, 0]))) for pair in pairs])),
         )
         lags = np.arange(4 * self._timing.beat)
         reads = [lags >= 0.8 * delay - 1, lags >= 1.8 * delay] if blank.resolved else [lags < len(lags) / 2, lags < 0]
