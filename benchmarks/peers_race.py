@@ -38,8 +38,8 @@ class Race:
         for name, time_s in times_s.items():
             ratio = f"{best_peer_s / time_s:5.0f} times the best peer" if name in ours else ""
             print(f"  {name:30}{1000 * time_s:9.3f} ms a window {ratio}")
-        met = best_peer_s / times_s["pipehark"] >= self.target
-        print(f"  {'met' if met else 'MISSED'}: {self.target} times, with both sides scoring a batch", flush=True)
+        met = all(best_peer_s / times_s[name] >= self.target for name in ours)
+        print(f"  {'met' if met else 'MISSED'}: {self.target} times, in a batch and with one call a window", flush=True)
         return met
 
     def _best_times_s(self, pipelines: dict[str, Pipeline]) -> dict[str, float]:
