@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from pipehark.edge.dsp.distances import squared_distances
 from pipehark.hardware.files.labels import NO_LEAK as NO_LEAK
 from pipehark.hardware.stream import Floats
 
@@ -11,8 +12,7 @@ UNKNOWN = "unknown"
 
 def gaussian_kernel(points: Floats, supports: Floats) -> Floats:
     """exp(-squared distance), shaped (points, supports)."""
-    squared = (points**2).sum(axis=1)[:, None] + (supports**2).sum(axis=1) - 2 * points @ supports.T
-    return np.exp(-np.maximum(squared, 0))
+    return np.exp(-squared_distances(points, supports))
 
 
 def softmax(scores: Floats) -> Floats:
@@ -39,7 +39,7 @@ class Classifier(msgspec.Struct, frozen=True, kw_only=True):
     def scores(self, features: Floats) -> Floats:
         """Eq. 21 for each label against the rest, shaped (windows, labels): near 1 for its own label, else near 0."""
         points = (np.asarray(features, np.float64) - self.centre) @ self.projection
-        return gaussian_kernel(points, self.supports.astype(np.float64)) @ self.weights + self.bias
+        return gaussian_kernel(points, self.supports) @ self.weights + self.bias
 
     def probabilities(self, features: Floats) -> Floats:
         return softmax(self.sharpness * self.scores(features))

@@ -18,21 +18,13 @@ lose there, and the logarithm undoes the spheres' own saturation, so the score k
 import msgspec
 import numpy as np
 
+from pipehark.edge.dsp.distances import doubles
+from pipehark.edge.dsp.scoring import FAR as FAR
+from pipehark.edge.dsp.scoring import depth_rows, depths_to_scores, project_rows, scale_rows
 from pipehark.edge.events import Driver
 from pipehark.hardware.stream import Floats
 
-FAR = 1e9
-_ROWS_AT_ONCE = 512  # keeps the kernel matrices in the processor's cache
 _DRIVERS = 3
-
-
-def squared_distances(rows: np.ndarray, points: np.ndarray) -> Floats:
-    """Every row's squared distance from every point, shaped (rows, points)."""
-    points = np.asarray(points, dtype=np.float64)
-    squares = rows @ (-2 * points.T)
-    squares += np.einsum("ij,ij->i", rows, rows)[:, None]
-    squares += np.einsum("ij,ij->i", points, points)
-    return np.maximum(squares, 0, out=squares)
 
 
 class Projection(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,12 +41,11 @@ class Projection(msgspec.Struct, frozen=True, kw_only=True):
 
     def apply(self, scaled: Floats) -> Floats:
         """The components of each row and, as one more column, its reconstruction error."""
-        kernel = np.expm1(squared_distances(scaled, self.basis) * (-0.5 / self.width**2))
-        components = kernel @ self.weights.astype(np.float64) + self.offset
-        lost = self.width**2 * (self.kernel_mean - 2 * kernel.mean(axis=1)) - (components**2).sum(axis=1)
-        beyond = np.linalg.norm(scaled - self.basis.mean(axis=0, dtype=np.float64), axis=1) - self.reach
-        error = np.sqrt(self.error_weight * np.maximum(lost, self.usual_loss) + np.maximum(beyond, 0) ** 2)
-        return np.column_stack([components, error])
+        basis, weights, offset = doubles(self.basis.T, 2), doubles(self.weights.T, 2), doubles(self.offset, 1)
+        settings = doubles((self.width, self.kernel_mean, self.reach, self.usual_loss, self.error_weight), 1)
+        out = np.empty((len(scaled), len(weights) + 1))
+        project_rows(doubles(scaled, 2), basis, weights, offset, settings, np.empty(sum(basis.shape)), out)
+        return out
 
 
 class Sphere(msgspec.Struct, frozen=True, kw_only=True):
@@ -68,15 +59,15 @@ class Sphere(msgspec.Struct, frozen=True, kw_only=True):
 
     def depth(self, points: Floats) -> Floats:
         """Minus the logarithm of the kernel sum. It rises and falls with the paper's distance, Eq. 13."""
-        squares = squared_distances(points, self.support)
-        nearest = squares.min(axis=1)
-        squares -= nearest[:, None]
-        squares *= -self.gamma
-        return self.gamma * nearest - np.log(np.exp(squares, out=squares) @ self.alpha)
+        support, alpha, out = doubles(self.support.T, 2), doubles(self.alpha, 1), np.empty(len(points))
+        depth_rows(doubles(points, 2), support, alpha, float(self.gamma), np.empty(len(alpha)), out)
+        return out
 
     def score(self, points: Floats) -> Floats:
         """1 on the boundary and, far from it, proportional to distance."""
-        return np.sqrt(np.maximum(self.depth(points) - self.core, 0) / (self.level - self.core))
+        scores = self.depth(points)
+        depths_to_scores(scores, float(self.level), float(self.core))
+        return scores
 
 
 def first_holding(scores: Floats) -> np.ndarray:
@@ -103,11 +94,7 @@ class Novelty(msgspec.Struct, frozen=True, kw_only=True):
 
     def score(self, features: Floats) -> Floats:
         """One finite score for each row of (windows, features). A NaN or infinite feature scores very high."""
-        scores = np.empty(len(features))
-        for first in range(0, len(features), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            scores[rows] = self.sphere_scores(self.project(features[rows])).min(axis=1)
-        return scores
+        return self.sphere_scores(self.project(features)).min(axis=1)
 
     def explain(self, row: Floats) -> tuple[int, tuple[Driver, ...]]:
         """One window's mode, counted from 0, and the features furthest from that mode's usual values."""
@@ -123,9 +110,10 @@ class Novelty(msgspec.Struct, frozen=True, kw_only=True):
 
     def sphere_scores(self, points: Floats) -> Floats:
         """Projected points against each sphere, shaped (points, spheres)."""
-        return np.column_stack([sphere.score(points) for sphere in self.spheres])
+        return np.array([sphere.score(points) for sphere in self.spheres]).T
 
     def _scaled(self, features: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            scaled = (np.asarray(features, dtype=np.float64) - self.centre) / self.scale
-        return np.where(np.isfinite(scaled), np.clip(scaled, -FAR, FAR), FAR)
+        rows = doubles(features, 2)
+        scaled = np.empty(rows.shape)
+        scale_rows(rows, doubles(self.centre, 1), doubles(self.scale, 1), scaled)
+        return scaled

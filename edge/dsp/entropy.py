@@ -5,6 +5,8 @@ and their squares are cut to Q32, so 2**18 of them times either half of a logari
 exact; it takes memory in proportion to the window's length, and time to its square over 64 or less.
 """
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,31 +63,53 @@ def energy_entropy(scaled: Int32s) -> float:
 def approximate_entropy(values: Int32s, stds: Floats) -> Floats:
     """Of each row, in nats, given its standard deviation in the same steps as its values."""
     length = values.shape[1]
-    keys = (values.astype(np.int64) << _POSITION_BITS) | np.arange(length)
+    keys = values.astype(np.int64)
+    keys <<= _POSITION_BITS
+    keys |= np.arange(length)
     keys.sort(axis=1)
-    indices, out = np.empty((7, length + 2), np.uint32), np.empty(len(values))
-    _approximate_entropy(keys, stds, indices, np.empty((2, length + 2), np.int64), np.empty((2, 66), np.int64), out)
+    indices, bounds = np.empty((5, length + 2), np.uint32), np.empty(4 * length, np.uint32)
+    words, sets, out = np.empty((3, length + 2), np.int64), np.empty((2, 66), np.int64), np.empty(len(values))
+    _approximate_entropy(keys, stds, _logs(length), indices, bounds, words, sets, out)
     return out
+
+
+@functools.lru_cache(maxsize=4)
+def _logs(length: int) -> Int32s:
+    """Q24, of every count up to `length`. That of 0 is 0."""
+    logs = np.empty(length + 1, np.int32)
+    _fill_logs(logs)
+    return logs
+
+
+@kernel
+def _fill_logs(logs: Int32s) -> None:
+    for count in range(len(logs)):
+        logs[count] = _log2_q24(greater(count, 1))
 
 
 @kernel
 def _approximate_entropy(
-    keys: Int64s, stds: Floats, indices: Indices, below: Int64s, sets: Int64s, out: Floats
+    keys: Int64s,
+    stds: Floats,
+    logs: Int32s,
+    indices: Indices,
+    bounds: Indices,
+    words: Int64s,
+    sets: Int64s,
+    out: Floats,
 ) -> None:
     """All is indexed by rank, where the samples that match any one sample are a range, from `low` up to `high`."""
     length = keys.shape[1]
-    rank, low, high, pairs, triples = indices[6], indices[2], indices[3], indices[4], indices[5]
+    low, high, rank, counts = indices[2], indices[3], indices[4], words[2]
     for row in range(len(keys)):
         key = keys[row]
         # The rank `length` stands for "past the end", and matches nothing.
         for r in range(length + 2):
             rank[r] = length
-            low[r] = high[r] = pairs[r] = triples[r] = 0
+            low[r] = high[r] = counts[r] = 0
         for r in range(length):
             rank[key[r] & _POSITION] = r
             high[r] = length
-        for r in range(length):
-            indices[0, r], indices[1, r] = rank[(key[r] & _POSITION) + 1], rank[(key[r] & _POSITION) + 2]
 
         tolerance = np.int64(TOLERANCE_STDS * stds[row]) << _POSITION_BITS
         r = above = 0
@@ -94,26 +118,31 @@ def _approximate_entropy(
             high[np.uint64(r)], low[np.uint64(above)] = above + matches, r
             above += matches
             r += not matches
-        _count_runs(indices, below, sets)
+        for r in range(length):
+            for later in range(2):
+                indices[later, r] = next_rank = rank[(key[r] & _POSITION) + 1 + later]
+                bounds[4 * r + 2 * later], bounds[4 * r + 2 * later + 1] = low[next_rank], high[next_rank]
+        _count_runs(indices, bounds, words, sets, counts)
 
         pair_logs = triple_logs = 0
         for r in range(length):
-            pair_logs += _log2_q24(greater(pairs[r], 1))
-            triple_logs += _log2_q24(greater(triples[r], 1))
-        phi_2 = pair_logs / (length - 1) - _log2_q24(length - 1)
-        phi_3 = triple_logs / (length - 2) - _log2_q24(length - 2)
+            pair_logs += logs[np.uint32(counts[r])]
+            triple_logs += logs[np.uint32(counts[r] >> 32)]
+        phi_2 = pair_logs / (length - 1) - logs[length - 1]
+        phi_3 = triple_logs / (length - 2) - logs[length - 2]
         out[row] = (phi_2 - phi_3) * _LN_2 / (1 << 24)
 
 
 @kernel
-def _count_runs(indices: Indices, below: Int64s, sets: Int64s) -> None:
+def _count_runs(indices: Indices, bounds: Indices, below: Int64s, sets: Int64s, counts: Int64s) -> None:
     """Count the runs of two and of three samples that match each run, against a block of 64 runs at a time.
 
     `indices[0]` and `[1]` rank each run's second and third sample. For either, a byte of `below[r]` says how many of a
     block's rank below r, and `sets[n]` has a bit for each of the block's lowest n. One word serves eight blocks.
+    `bounds` has each run's `low` and `high` for both, side by side. `counts` gets pairs, and triples in its high half.
     """
     length = indices.shape[1] - 2
-    low, high, pairs, triples = indices[2], indices[3], indices[4], indices[5]
+    low, high = indices[2], indices[3]
     for first in range(0, length, 64):
         stop, byte = lesser(first + 64, length), first >> 3 & 63
         for later in range(2):
@@ -135,9 +164,9 @@ def _count_runs(indices: Indices, below: Int64s, sets: Int64s) -> None:
 
         for index in range(np.int64(low[first]), np.int64(high[stop - 1])):
             q = np.uint64(index)
-            second, third = indices[0, q], indices[1, q]
-            found = (-1 << greater(low[q] - first, 0)) & ~(-2 << lesser(high[q] - first - 1, 63))
-            found &= sets[0, below[0, high[second]] >> byte & 127] ^ sets[0, below[0, low[second]] >> byte & 127]
-            pairs[q] += bit_count(found)
-            found &= sets[1, below[1, high[third]] >> byte & 127] ^ sets[1, below[1, low[third]] >> byte & 127]
-            triples[q] += bit_count(found)
+            found, count = (-1 << greater(low[q] - first, 0)) & ~(-2 << lesser(high[q] - first - 1, 63)), 0
+            for later in range(2):
+                start, end = bounds[np.uint64(4 * index + 2 * later)], bounds[np.uint64(4 * index + 2 * later + 1)]
+                found &= sets[later, below[later, end] >> byte & 127] ^ sets[later, below[later, start] >> byte & 127]
+                count += bit_count(found) << 32 * later
+            counts[q] += count

@@ -54,7 +54,7 @@ def to_fixed(windows: ArrayLike, *, bits: int = SAMPLE_BITS) -> Fixed:
     """
     array = as_windows(windows)
     fixed = Fixed(np.empty(array.shape, np.int32), np.empty(len(array)), np.empty(len(array)))
-    if not _round_rows(array, array.min(axis=1), array.max(axis=1), float(1 << bits), *fixed):
+    if not _round_rows(array, float(1 << bits), *fixed):
         raise InputError("a window holds NaN or infinity")
     return fixed
 
@@ -74,13 +74,15 @@ def quantise(samples: ArrayLike, *, quantum: ArrayLike, level: ArrayLike = 0.0, 
 
 
 @kernel
-def _round_rows(
-    windows: Floats, lows: Floats, highs: Floats, limit: float, out: Int32s, quantum: Floats, level: Floats
-) -> bool:
+def _round_rows(windows: Floats, limit: float, out: Int32s, quantum: Floats, level: Floats) -> bool:
     """False if a window is not finite."""
     for row in range(len(windows)):
-        step, middle = (highs[row] / 2 - lows[row] / 2) / limit, highs[row] / 2 + lows[row] / 2
-        if not step < np.inf:
+        low, high, missing = np.inf, -np.inf, False
+        for i in range(windows.shape[1]):
+            x = windows[row, i]
+            low, high, missing = x if x < low else low, x if x > high else high, missing | (x != x)
+        step, middle = (high / 2 - low / 2) / limit, high / 2 + low / 2
+        if missing or not step < np.inf:
             return False
         quantum[row], gain = (step, 1 / step) if step >= _LEAST_NORMAL else (0.0, 0.0)
         level[row] = middle

@@ -113,6 +113,11 @@ def _times(real: int, imag: int, w: int) -> int:
 
 
 @kernel
+def _add_product(real: int, imag: int, z: int, w: int) -> tuple[int, int]:
+    return real + mul(z, w) - mul(z >> 32, w >> 32), imag + mul(z, w >> 32) + mul(z >> 32, w)
+
+
+@kernel
 def _stockham(
     rows: Int64s,
     radices: Int64s,
@@ -138,14 +143,18 @@ def _stockham(
             radix = radices[stage]
             span = length // radix
             for output in range(radix):
-                for j in range(span):
-                    real[j] = imag[j] = HALF_Q30
-                for leg in range(radix):
-                    w, source = weights[stage, output, leg], data[leg * span :]
+                if radix & 1:  # an odd leg starts the sums; the others go in pairs, which halves the stores
                     for j in range(span):
-                        z = source[j]
-                        real[j] += mul(z, w) - mul(z >> 32, w >> 32)
-                        imag[j] += mul(z, w >> 32) + mul(z >> 32, w)
+                        real[j], imag[j] = _add_product(HALF_Q30, HALF_Q30, data[j], weights[stage, output, 0])
+                else:
+                    for j in range(span):
+                        real[j] = imag[j] = HALF_Q30
+                for leg in range(radix & 1, radix, 2):
+                    w, source = weights[stage, output, leg], data[leg * span :]
+                    next_w, next_source = weights[stage, output, leg + 1], source[span:]
+                    for j in range(span):
+                        a, b = _add_product(real[j], imag[j], source[j], w)
+                        real[j], imag[j] = _add_product(a, b, next_source[j], next_w)
                 turn, target = twiddles[stage, output * span :], staged[output * span :]
                 for j in range(span):
                     target[j] = _times(real[j] >> 30, imag[j] >> 30, turn[j])

@@ -3,6 +3,7 @@
 Bits: see the stages. The amplitude spectrum is the whole square root of each bin's power, within 2**30.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from pipehark.edge.dsp.detrend import detrend
 from pipehark.edge.dsp.entropy import approximate_entropy, energy_entropy
-from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, as_windows, in_batches, to_fixed, to_float
+from pipehark.edge.dsp.fixed import Fixed, Floats, Int32s, Int64s, as_windows, in_batches, to_fixed, to_float
 from pipehark.edge.dsp.jit import kernel
 from pipehark.edge.dsp.moments import PEAK_BITS, magnitudes, moments, ratio
 from pipehark.edge.dsp.real_transforms import doubled_power, hartley_transform
@@ -47,7 +48,8 @@ FEATURE_NAMES = (
     "spectrum_rms",
 )
 _COLUMNS = {name: column for column, name in enumerate(FEATURE_NAMES)}
-_MEAN, _PEAK, _STD, _ENTROPY, _APPROXIMATE_ENTROPY, _FIRST_SPECTRAL = 0, 2, 3, 9, 15, 17
+_MEAN, _PEAK, _STD, _ENTROPY, _APPROXIMATE_ENTROPY = 0, 2, 3, 9, 15
+_SPECTRAL = range(17, 24)
 _FROM_MOMENTS = frozenset({0, 1, 2, 3, 4, 7, 8, 11, 14})
 
 
@@ -65,26 +67,33 @@ def sound_features(
     as it is, trend and level included; with it the mean is 0. The spectrum is 2 |DFT| / n from 0 Hz to half the rate.
     F2 is the true centroid, where the paper divides by the energy. A ratio whose denominator is zero reads 0.
     """
-    if unknown := set(wanted) - _COLUMNS.keys():
-        raise InputError(f"there is no sound feature called {min(unknown, key=str)!r}")
+    columns, needs = _plan(tuple(wanted))
     if not 0 < rate_hz < math.inf:
         raise InputError(f"the sample rate must be above 0 Hz, not {rate_hz}")
-    columns = [_COLUMNS[name] for name in wanted]
 
     def compute(batch: Floats) -> Floats:
         fixed = _denoised(to_fixed(batch)) if denoise else to_fixed(batch)
         scaled, out = np.empty(batch.shape, np.int32), np.empty((len(batch), len(FEATURE_NAMES)))
-        _table_3(*fixed, _FROM_MOMENTS.issuperset(columns), _ENTROPY in columns, scaled, out)
+        _table_3(*fixed, needs <= _FROM_MOMENTS, _ENTROPY in needs, scaled, out)
         if denoise:
             out[:, _MEAN] = 0  # what is left is rounding noise, which a feature selector must not learn from
-        if _APPROXIMATE_ENTROPY in columns:
+        if _APPROXIMATE_ENTROPY in needs:
             stds = out[:, _STD] / np.where(fixed.quantum > 0, fixed.quantum, 1)
             out[:, _APPROXIMATE_ENTROPY] = approximate_entropy(fixed.values, stds)
-        if max(columns, default=0) >= _FIRST_SPECTRAL:
+        if not needs.isdisjoint(_SPECTRAL):
             _table_4(*hartley_transform(scaled), float(rate_hz), np.empty(batch.shape[1] // 2 + 1, np.int32), out)
         return out.take(columns, axis=1)
 
     return in_batches(compute, as_windows(windows))
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(wanted: tuple[str, ...]) -> tuple[Int64s, frozenset[int]]:
+    """The features' columns, in order and as a set."""
+    if unknown := set(wanted) - _COLUMNS.keys():
+        raise InputError(f"there is no sound feature called {min(unknown, key=str)!r}")
+    columns = [_COLUMNS[name] for name in wanted]
+    return np.array(columns, np.int64), frozenset(columns)
 
 
 def _denoised(fixed: Fixed) -> Fixed:

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import KernelCenterer
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipehark.edge.novelty import Projection, squared_distances
+from pipehark.edge.dsp.distances import squared_distances
+from pipehark.edge.novelty import Projection
 from pipehark.hardware.stream import Floats
 from pipehark.trainer.estimators.sampling import thin_rows
 

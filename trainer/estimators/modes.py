@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipehark.edge.novelty import squared_distances
+from pipehark.edge.dsp.distances import squared_distances
 from pipehark.hardware.stream import Floats
 
 # Cutting one smooth cloud in two reaches a silhouette of 0.63 at most, when it is an even line.

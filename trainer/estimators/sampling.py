@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipehark.edge.novelty import squared_distances
+from pipehark.edge.dsp.distances import squared_distances
 from pipehark.hardware.stream import Floats
 
 _LANDMARKS = 32

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.svm import OneClassSVM
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipehark.edge.novelty import Sphere, squared_distances
+from pipehark.edge.dsp.distances import squared_distances
+from pipehark.edge.novelty import Sphere
 from pipehark.hardware.stream import Floats
 from pipehark.trainer.estimators.sampling import spread_rows, thin_rows
 
