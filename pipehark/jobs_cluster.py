@@ -15,7 +15,7 @@ from typing import Any
 
 from pipehark.errors import DeliveryError, InputError, require
 
-CONNECT_S = 4.0
+CONNECT_S = 3.0
 NO_WORKER_S = 30.0  # long enough for a dead worker to be started again
 _ITEMS_AHEAD = 8  # for each thread
 _KILLED = "every worker that took it died"
@@ -51,7 +51,8 @@ def _connect(dask: Any, address: str) -> Any:
     try:
         return dask.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, TypeError, RuntimeError) as error:
-        raise DeliveryError(f"cannot reach a Dask scheduler at {address}: {error.__cause__ or error}") from error
+        cause = f"nothing answered in {CONNECT_S:g} s" if isinstance(error, OSError) else error
+        raise DeliveryError(f"cannot reach a Dask scheduler at {address}: {cause}") from error
 
 
 def _check_workers(client: Any, address: str) -> int:

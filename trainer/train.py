@@ -1,6 +1,6 @@
 """From leak-free recordings to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,6 +38,7 @@ def train(
 
 def train_on(recordings: list[Recording], sensor: Sensor, options: TrainOptions, progress: Progress = silent) -> Model:
     """Fit a model to recordings in memory, which share their channels, units and rate."""
+    fit: Callable[[Sequence[Recording], TrainOptions, Progress], Model]
     if sensor == "hydrophone":
         from pipehark.trainer.sound.fit import fit_gate as fit
     elif options.recipe == "paper":

@@ -6,21 +6,19 @@ from dataclasses import asdict
 
 from pipehark.cli import options, say
 from pipehark.errors import ModelError, PipeharkError
+from pipehark.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model from `train --labels`")
     parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
     parser.add_argument("--windows", action="store_true", help="give each window's label too")
-    options.add_rate(parser)
-    options.add_json(parser)
-    options.add_jobs(parser)
+    options.add_replay_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     workers = options.workers(args)
     from pipehark.edge.model_file import load_model
-    from pipehark.edge.runtime.wording import printable
     from pipehark.edge.sound.labelling import classify_files
 
     model = load_model(args.model)

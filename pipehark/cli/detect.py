@@ -7,14 +7,14 @@ import msgspec
 
 from pipehark.cli import options, say
 from pipehark.errors import PipeharkError
+from pipehark.jobs import SERIAL
+from pipehark.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
-    options.add_rate(parser)
-    options.add_json(parser)
-    options.add_jobs(parser)
+    options.add_replay_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,11 +22,12 @@ def run(args: argparse.Namespace) -> int:
     from pipehark.edge.events import Event
     from pipehark.edge.file_events import Note, detect_file
     from pipehark.edge.model_file import load_model
-    from pipehark.edge.runtime.wording import event_details, event_kind, printable
+    from pipehark.edge.runtime.wording import event_details, event_kind
 
     model = load_model(args.model)
     files, status = options.expand_folders(args.files)
-    options.say_if_unsplit(workers, files, "the detector must see a recording in order")
+    if workers != SERIAL and len(files) == 1:
+        say("One file keeps only one core busy, since the detector must see a recording in order.")
     for found in workers.stream(partial(detect_file, model, rate_hz=args.rate), files):
         if isinstance(found, PipeharkError):
             status = options.report(found)

@@ -25,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="REPORT.json goes beside it",
     )
     parser.add_argument("--seed", type=int, default=0, help="of the injected leaks and disturbances")
-    options.add_rate(parser)
-    options.add_json(parser)
-    options.add_jobs(parser)
+    options.add_replay_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

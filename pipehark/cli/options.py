@@ -11,6 +11,7 @@ from pathlib import Path
 from pipehark.cli import say
 from pipehark.errors import InputError, PipeharkError
 from pipehark.jobs import Workers
+from pipehark.text import printable
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -42,13 +43,20 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
 
+def add_replay_options(parser: argparse.ArgumentParser) -> None:
+    """What every command takes that runs a model over recordings."""
+    add_rate(parser)
+    add_json(parser)
+    add_jobs(parser)
+
+
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--jobs", type=int, nargs="?", const=0, metavar="N", help="processes; bare or 0: every core")
     where.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers see the same files")
     # argparse would take whatever follows a bare --jobs for its value.
     parse = parser.parse_intermixed_args
-    parser.parse_intermixed_args = lambda words: parse(_close_bare_jobs(words))  # type: ignore[method-assign, assignment, misc]
+    parser.parse_intermixed_args = lambda words: parse(_close_bare_jobs(words))  # type: ignore[method-assign, assignment]
 
 
 def _close_bare_jobs(words: Sequence[str]) -> list[str]:
@@ -77,16 +85,12 @@ def workers(args: argparse.Namespace) -> Workers:
     return Workers(1 if args.jobs is None else args.jobs, args.cluster)
 
 
-def say_if_unsplit(chosen: Workers, files: Sequence[object], why: str) -> None:
-    if chosen != Workers() and len(files) == 1:
-        say(f"One file keeps only one core busy, since {why}.")
-
-
 def expand_folders(names: Sequence[str]) -> tuple[list[str], int]:
     """Files as given, and each folder's recordings; and the exit status, since a bad folder is only reported."""
     from pipehark.hardware.files import find_recordings
 
-    files, status = [], 0
+    files: list[str] = []
+    status = 0
     for name in names:
         try:
             files += map(str, find_recordings([name])) if os.path.isdir(name) else [name]  # noqa: PTH112 - never raises
@@ -97,7 +101,5 @@ def expand_folders(names: Sequence[str]) -> tuple[list[str], int]:
 
 def report(error: PipeharkError | str) -> int:
     """Name a file that failed, while the others go on. Returns the status to exit with in the end."""
-    from pipehark.edge.runtime.wording import printable
-
     say(printable(f"pipehark: {error}"))
     return 2

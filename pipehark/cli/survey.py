@@ -7,6 +7,7 @@ import msgspec
 
 from pipehark.cli import options, say
 from pipehark.errors import InputError, ModelError
+from pipehark.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,15 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--odometer", dest="route", metavar="FILE", help="a table of time_s,distance_m")
     where.add_argument("--markers", dest="route", metavar="FILE", help="the same, for the markers that it passed")
     where.add_argument("--speed", type=options.positive, metavar="M_PER_S", help="a constant speed, from 0 m")
-    options.add_rate(parser)
-    options.add_json(parser)
-    options.add_jobs(parser)
+    options.add_replay_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     workers = options.workers(args)
     from pipehark.edge.model_file import load_model
-    from pipehark.edge.runtime.wording import printable
     from pipehark.trainer.survey_report import write_survey
     from pipehark.trainer.survey_route import constant_speed, read_route
 
