@@ -21,6 +21,7 @@ class Vectors(msgspec.Struct, frozen=True):
 
     features: np.ndarray
     score: np.ndarray
+    class_scores: np.ndarray
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True):

@@ -3,8 +3,10 @@
 import hashlib
 
 import numpy as np
+from msgspec.structs import astuple
 
 from pipehark.edge.model import Model, Vectors
+from pipehark.edge.sound.front import SoundFront
 from pipehark.edge.watcher import Trace
 from pipehark.hardware.stream import Floats
 
@@ -16,22 +18,30 @@ TOLERANCE = 1e-4
 def compute_vectors(model: Model) -> Vectors:
     """The last few windows' features and scores for the probe signal."""
     traces: list[Trace] = []
-    watcher = model.front.watcher(model, traces.append)
+    probe, watcher = _probe(model), model.front.watcher(model, traces.append)
     watcher.restart((True,) * len(model.channels))
-    watcher.feed(_probe(model), 0)
+    watcher.feed(probe, 0)
+    class_scores = np.empty(0)
+    if model.classifier is not None and isinstance(model.front, SoundFront):
+        from pipehark.edge.sound.features import passage_features
+
+        windows = probe[: model.front.passage_samples, 0].reshape(-1, model.front.window_samples)[:KEPT_WINDOWS]
+        features = passage_features(windows, names=model.classifier.feature_names, rate_hz=model.rate_hz)
+        # The probe is unlike every class, so the kernels may all vanish; strangeness still follows each feature.
+        class_scores = np.column_stack([model.classifier.scores(features), model.classifier.strangeness(features)])
     return Vectors(
         features=np.concatenate([trace.features for trace in traces])[-KEPT_WINDOWS:].astype(np.float32),
         score=np.concatenate([trace.score for trace in traces])[-KEPT_WINDOWS:].astype(np.float32),
+        class_scores=class_scores.astype(np.float32),
     )
 
 
 def passes_self_test(model: Model) -> bool:
     if model.vectors is None:
         raise ValueError("it has no test vectors")
-    found = compute_vectors(model)
     return all(
         ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True)
-        for ours, theirs in ((found.features, model.vectors.features), (found.score, model.vectors.score))
+        for ours, theirs in zip(astuple(compute_vectors(model)), astuple(model.vectors), strict=True)
     )
 
 
