@@ -1,7 +1,10 @@
-"""Lines to numbers: NumPy's parser for a clean batch, and cell by cell for one with anything odd in it."""
+"""Lines to numbers: a library's parser for a clean batch, and cell by cell for one with anything odd in it."""
 
 import re
+from itertools import chain
+from types import GenericAlias
 
+import msgspec
 import numpy as np
 
 from pipehark.errors import InputError
@@ -51,8 +54,10 @@ class RowParser:
         self._plain = marks == {"."} or (self._commas and not any("." in "".join(each) for each in cells.values()))
         self._types = dict.fromkeys(numeric, "f8") | dict.fromkeys(self._stamp_columns, f"S{STAMP_CHARS}")
         self._sample_width = len(layout.sample[len(layout.sample) // 2])
-        fields = range(max(self._sample_width, max(self._types) + 1))
-        self._dtype = np.dtype([(str(column), self._types.get(column, "U1")) for column in fields])
+        self._width = max(self._sample_width, max(self._types) + 1)
+        self._dtype = np.dtype([(str(column), self._types.get(column, "U1")) for column in range(self._width)])
+        self._decoder = msgspec.json.Decoder(GenericAlias(list, GenericAlias(tuple, (float | None,) * self._width)))
+        self._gappy = False
         self._name_keys = {name_key(layout.names[column]) for column in columns}
 
     def parse(self, batch: Lines) -> Rows:
@@ -60,7 +65,13 @@ class RowParser:
         if batch.unfinished and self._is_cut(lines):
             self._tally.add("half-written last row skipped", f"line {batch.first + len(lines) - 1}")
             lines = lines[:-1]
-        if (whole := self._parse_clean(lines, batch.first)) is None:
+        # Empty cells seldom come alone, so after a batch with some, the next is filled in before it is tried.
+        gappy = self._parse_gappy(lines, batch.first) if self._gappy else None
+        whole = gappy or self._parse_clean(lines, batch.first)
+        if whole is None and not self._gappy:
+            whole = gappy = self._parse_gappy(lines, batch.first)
+        self._gappy = gappy is not None
+        if whole is None:
             pieces = [(lines[at : at + _PIECE_LINES], batch.first + at) for at in range(0, len(lines), _PIECE_LINES)]
             parts = [self._parse_clean(*piece) or self._parse_odd(*piece) for piece in pieces or [([], 0)]]
             joined = {column: np.concatenate([part[0][column] for part in parts]) for column in self._types}
@@ -81,12 +92,14 @@ class RowParser:
             return None
         if self._commas:
             lines = "\n".join(lines).replace(",", ".").split("\n")
+        numbers = np.arange(first, first + len(lines))
+        if (matrix := self._decode_numbers(lines)) is not None:
+            return {column: matrix[:, column] for column in self._types}, numbers
         delimiter = None if self._layout.delimiter == SPACES else self._layout.delimiter
         try:
             table = np.loadtxt(lines, self._dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
         except ValueError:
             return None
-        numbers = np.arange(first, first + len(lines))
         if len(table) != len(lines):
             filled = np.fromiter(map(bool, lines), bool, len(lines))
             if len(table) != filled.sum():
@@ -96,6 +109,32 @@ class RowParser:
         if _SUMMARY.match(lines[numbers[-1] - first].lstrip('" ')):
             return None
         return {column: table[str(column)] for column in self._types}, numbers
+
+    def _decode_numbers(self, lines: list[str]) -> Floats | None:
+        """Rows of bare numbers are JSON arrays but for the brackets, and msgspec reads those twice as fast."""
+        if self._stamp_columns:
+            return None
+        text, mark, width = "],[".join(lines).replace("nan", "null"), self._layout.delimiter, self._width
+        if mark != "," and text.count(",") >= len(lines):
+            return None
+        try:
+            rows = self._decoder.decode(f"[[{text.replace(mark, ',')}]]")
+        except msgspec.DecodeError:
+            return None
+        cells = np.fromiter(chain.from_iterable(rows), float, len(rows) * width)
+        return cells.reshape(-1, width) if len(rows) == len(lines) else None
+
+    def _parse_gappy(self, lines: list[str], first: int) -> _Cells | None:
+        """Rows that are clean but for empty cells, as a sensor that is out leaves for hours on end."""
+        mark = self._layout.delimiter
+        # A line that starts with a digit is no comment, heading or total. A date with an empty clock is no "nan".
+        if not (self._plain and lines and min(lines) >= "0" and max(lines)[0] <= "9") or self._stamp_columns[1:]:
+            return None
+        text = "\n".join([*lines, ""])
+        filled = text.replace(mark + "\n", f"{mark}nan\n")
+        for _ in range(2):  # the first pass fills every other cell of a run
+            filled = filled.replace(mark + mark, f"{mark}nan{mark}")
+        return None if mark == SPACES or filled == text else self._parse_clean(filled.split("\n")[:-1], first)
 
     def _parse_odd(self, lines: list[str], first: int) -> _Cells:
         width = len(self._layout.names)

@@ -252,3 +252,33 @@ def test_any_dialect_round_trips(tmp_path_factory, values, dialect, end, quote, 
 def test_a_time_column_with_no_cells_is_named(read_text):
     with pytest.raises(InputError, match="no time column"):
         read_text("Site\nNorth\nLine\n5,x\np,time\n1.5,\n")
+
+
+@pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ","), ("\t", ".")])
+@pytest.mark.parametrize("stamp", ["{:.2f}", "2024-03-05 10:00:{:05.2f}"])
+def test_empty_cells_read_the_same_with_or_without_an_odd_line_among_them(read_text, rng, delimiter, decimal, stamp):
+    values = rng.normal(300, 1, (400, 4)).round(2)
+    values[100:][rng.random((300, 4)) < 0.6] = np.nan
+    rows = [[stamp.format(row / 100), *(f"{x:.2f}" for x in cells)] for row, cells in enumerate(values)]
+    lines = [delimiter.join(row).replace("nan", "").replace(".", decimal) for row in [["time", *"abcd"], *rows]]
+    for odd in ([], ["# valve checked" + 4 * delimiter], [4 * delimiter]):
+        found = read_text("\n".join([*lines[:200], *odd, *lines[200:], ""]))
+        np.testing.assert_array_equal(found.samples, values)
+        assert not found.gaps
+        assert "readable" not in found.notes
+
+
+def test_every_digit_counts_in_any_spelling_of_a_number(read_text, rng):
+    values = rng.uniform(-1, 1, (500, 2)) * 10.0 ** rng.integers(-25, 25, (500, 2))
+    for spelling in ("{!r}", "{:.25E}", "{:.0f}", "{:+.17g}", " {:.40f} "):
+        cells = [[spelling.format(x) for x in row] for row in values.tolist()]
+        text = "time,a,b\n" + "".join(f"{row / 100},{a},{b}\n" for row, (a, b) in enumerate(cells))
+        assert read_text(text).samples.tolist() == [list(map(float, row)) for row in cells]
+
+
+@pytest.mark.parametrize(("delimiter", "line"), [(",", "1,2],[3,4"), (";", "1,2"), (",", "true,false")])
+def test_a_line_that_only_json_could_read_gives_no_wrong_numbers(read_text, delimiter, line):
+    lines = [f"{300 + row % 7}.5{delimiter}200.25" for row in range(4000)]
+    found = read_text("\n".join([f"a{delimiter}b", *lines, line, *lines, ""]), rate_hz=100)
+    assert len(found.samples) <= 8001
+    assert not (found.samples[:, 1] < 200).any()
