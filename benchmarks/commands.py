@@ -2,13 +2,15 @@
 
 python benchmarks/commands.py [PATTERN...] [--inputs FOLDER] [--list]
 
-A pattern such as `detect`, `*day` or `*jobs` selects rows, with those that they are compared to. Commands include
-start-up; `api` rows time the call alone. Memory is the peak of the largest process. Inputs (0.8 GB) are made once and
-kept. The live commands have their own scripts: run_footprint.py, fleet.py and serial_soak.py.
+A pattern such as `detect`, `*day` or `*jobs` selects rows, with those that they are compared to; `*` adds a few slow
+ones to the default. Commands include start-up; `api` rows time the call alone. Memory is the peak of the largest
+process. Inputs (1.1 GB) are made once and kept.
+The live commands have their own scripts: run_footprint.py, fleet.py and serial_soak.py.
 """
 
 import argparse
 import contextlib
+import importlib
 import json
 import os
 import subprocess
@@ -19,6 +21,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
+import pipehark
 from pipehark.edge.runtime.local_broker import local_broker
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -27,6 +30,13 @@ MODELS = {
     "line.phk": f"train in/pipe/train {LINE}",
     "sound.phk": "train --labels in/sound/labels.csv",
     "paper.phk": "train --labels in/sound/labels.csv --recipe paper",
+}
+API = {
+    "train": ("", "train"),
+    "detect": ("", "detect"),
+    "classify": ("", "classify_file"),
+    "survey": (".trainer.survey_report", "write_survey"),
+    "evaluate": (".trainer.evaluation.evaluate", "evaluate"),
 }
 MOST_GROWTH, FLAT_MEMORY, LEAST_SPEED_UP = 11, 1.15, 1.7
 
@@ -94,33 +104,23 @@ ROWS = {
     "api-classify-tenth": Row("api classify in/tenth.wav sound.phk"),
     "api-survey-small": Row("api survey in/seconds.wav sound.phk"),
     "api-survey-tenth": Row("api survey in/tenth.wav sound.phk"),
-    "api-evaluate-small": Row("api evaluate in/pipe/test/steady-1.csv line.phk"),
+    "api-evaluate-small": Row("api evaluate in/pipe/test/medium-1.csv line.phk"),
 }
+# These have no target and take minutes together, so they run only when a pattern selects them.
+ON_REQUEST = {"evaluate-day", *(name for name, row in ROWS.items() if not row.many_files)}
 
 
 def call_api(name: str, path: str, model_path: str | None = None) -> None:
     """In a process of its own: print the wall and CPU time of one call."""
-    from pipehark.edge.file_events import detect_file
-    from pipehark.edge.model_file import load_model
-    from pipehark.edge.sound.labelling import classify_file
-
+    function = getattr(importlib.import_module(f"pipehark{API[name][0]}"), API[name][1])
     if name == "train":
-        import pipehark.trainer.pressure.fit  # noqa: F401 - or `train` would import it while it is timed
-        from pipehark.trainer.train import train
-    elif name == "survey":
-        from pipehark.trainer.survey_report import write_survey
-    elif name == "evaluate":
-        from pipehark.trainer.evaluation.evaluate import evaluate
-    model = model_path and load_model(model_path)
-    call = {
-        "train": lambda: train([path]),
-        "detect": lambda: list(detect_file(model, path)),
-        "classify": lambda: classify_file(model, path),
-        "survey": lambda: write_survey(model, path, Path("surveyed")),
-        "evaluate": lambda: evaluate(model, [path]),
-    }[name]
+        importlib.import_module("pipehark.trainer.pressure.fit")  # or `train` would, while it is timed
+        arguments = [[path]]
+    else:
+        rest = {"evaluate": [[path]], "survey": [path, Path("surveyed")]}.get(name, [path])
+        arguments = [pipehark.load_model(model_path), *rest]
     wall_s, cpu_s = time.perf_counter(), time.process_time()
-    call()
+    function(*arguments)
     print(json.dumps([time.perf_counter() - wall_s, time.process_time() - cpu_s]))
 
 
@@ -175,7 +175,7 @@ def judge(row: Row, cost: Cost, costs: dict[str, Cost]) -> list[tuple[str, bool]
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
+    parser.add_argument("patterns", nargs="*", metavar="PATTERN")
     parser.add_argument("--inputs", type=Path, default=Path(__file__).parents[1] / "build" / "benchmark-inputs")
     parser.add_argument("--list", action="store_true", help="only show the rows")
     parser.add_argument("--api", nargs="+", help=argparse.SUPPRESS)
@@ -184,6 +184,7 @@ def main() -> int:
         call_api(*args.api)
         return 0
     asked = {name for name in ROWS for one in args.patterns if fnmatch(name, one) or name.startswith(f"{one}-")}
+    asked = asked if args.patterns else ROWS.keys() - ON_REQUEST
     asked |= {other for name in asked for other in (ROWS[name].tenth, ROWS[name].serial)}
     rows = {name: row for name, row in ROWS.items() if name in asked}
     if args.list or not rows:

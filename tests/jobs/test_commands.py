@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -52,6 +54,20 @@ def test_detect_loses_nothing_to_bad_files(cli, tmp_path, start_method):
 )
 def test_a_bare_jobs_takes_no_file_name(cli, words):
     assert cli("detect", *words.split()) == cli("detect", "line.phk", "test")
+
+
+def test_detect_needs_no_extra_for_jobs_and_names_the_one_for_a_cluster(cli):
+    absent = ("sklearn", "scipy", "joblib", "cloudpickle", "distributed", "soundfile")
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent})); import pipehark.cli; sys.exit(pipehark.cli.main())"
+    )
+
+    def plain(*words):
+        command = [sys.executable, "-c", code, "detect", "line.phk", "test", *words]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert plain("--jobs", "2").stdout == cli("detect", "line.phk", "test")[1]
+    assert 'Install the "cluster" extra' in plain("--cluster", "127.0.0.1:0").stderr
 
 
 def test_a_number_that_cannot_be_jobs_is_refused(cli, site, tmp_path, monkeypatch):
