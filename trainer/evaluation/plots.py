@@ -59,18 +59,35 @@ def plot_tradeoff(trials: Sequence[Trial], threshold: float) -> Markup:
         axes.errorbar(x, y, y_bars, x_bars, "o-", color=BLUE, ecolor="#b9cfe3", clip_on=False, label="other thresholds")
         own = [trial.threshold for trial in trials].index(threshold)
         axes.plot(x[own], y[own], "o", color=RED, markersize=9, zorder=3, clip_on=False, label="the model's")
-        labels: dict[tuple[float, float], list[str]] = {}
-        for trial, spot in zip(trials, zip(x, y, strict=True), strict=True):
-            near = (at for at in labels if abs(at[0] - spot[0]) <= 0.2 * at[0] and abs(at[1] - spot[1]) < 0.07)
-            labels.setdefault(next(near, spot), []).append(f"{trial.threshold:.2f}")
-        for spot, names in labels.items():
-            axes.annotate(", ".join(names), spot, (7, -11), textcoords="offset points", annotation_clip=False)
+        _name_thresholds(axes, trials, list(zip(x, y, strict=True)))
         axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(x_bars[1].min())))
         axes.set(xlabel="false alarms a day", ylabel="leaks found", xlim=(0, None), ylim=(-0.08, 1.03))
         axes.xaxis.set_major_formatter(FuncFormatter(_plain))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         figure.legend(loc="outside upper right", ncols=2)
         return embed(figure, "Leaks found against false alarms, at several thresholds")
+
+
+def _name_thresholds(axes: Axes, trials: Sequence[Trial], spots: Sequence[tuple[float, float]]) -> None:
+    """Thresholds with the same counts share a label. One that would cover another goes a line lower."""
+    labels: dict[tuple[int, int], tuple[tuple[float, float], list[str]]] = {}
+    for trial, spot in zip(trials, spots, strict=True):
+        labels.setdefault((trial.false_alarms, trial.detection.found), (spot, []))[1].append(f"{trial.threshold:.2f}")
+    placed: list[tuple[float, float]] = []
+    for (x, y), names in sorted(labels.values(), key=lambda label: -label[0][1]):
+        below = min([y - 0.06, *(at_y - 0.07 for at_x, at_y in placed if abs(at_x - x) <= 0.3 * at_x)])
+        placed.append((x, below))
+        axes.annotate(
+            ", ".join(names),
+            (x, y),
+            (16, below),
+            textcoords=("offset points", "data"),
+            va="center",
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)},
+            annotation_clip=False,
+            zorder=4,
+        )
 
 
 def plot_modes(novelty: Novelty, threshold: float, replays: Sequence[Replay]) -> Markup | None:

@@ -53,9 +53,10 @@ def headlines(report: Report) -> dict[str, tuple[str, str]]:
     if calm.windows:
         seeing = [trial for trial in report.robustness if trial.windows]
         blind = len(report.robustness) - len(seeing)
+        fewest = min(trial.detection.found for trial in seeing)
         said["Robustness"] = (
             f"At worst {_count(max(trial.false_alarms for trial in seeing), 'false alarm')}"
-            + (f", and {min(trial.detection.found for trial in seeing)} found" if found.leaks else ""),
+            + (f", and {fewest} of {_count(found.leaks, 'leak')} found" if found.leaks else ""),
             f"under {_count(len(seeing), 'condition')}" + (f"; blind under {blind} more" if blind else ""),
         )
     return said
