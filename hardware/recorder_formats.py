@@ -78,5 +78,10 @@ def encode_clip(info: StreamInfo, blocks: Sequence[Block], *, sound: bool) -> tu
     if info.start_utc_s is not None:
         info = replace(info, start_utc_s=info.start_utc_s + first / info.rate_hz)
     encoder = (WavEncoder if sound else CsvEncoder)(info, first)
-    body = b"".join(map(encoder.body, blocks))
-    return encoder.suffix, encoder.header(len(body)) + body
+    content = io.BytesIO()  # grown in place: joining would hold a long clip three times over
+    header_bytes = content.write(encoder.header())
+    content.writelines(map(encoder.body, blocks))
+    body_bytes = content.tell() - header_bytes
+    content.seek(0)
+    content.write(encoder.header(body_bytes))
+    return encoder.suffix, content.getvalue()

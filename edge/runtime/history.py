@@ -34,11 +34,13 @@ class History:
             self.blocks.popleft()
 
     def between(self, start: int, stop: int) -> list[Block]:
-        return [
-            replace(b, samples=b.samples[max(start - b.start, 0) : stop - b.start], start=max(start, b.start))
-            for b in self.blocks
-            if b.stop > start and b.start < stop
-        ]
+        """Only the two end blocks are cut: remaking thousands would hold up detection."""
+        found = [block for block in self.blocks if block.stop > start and block.start < stop]
+        for end in {0, len(found) - 1} if found else ():
+            b = found[end]
+            samples = b.samples[max(start - b.start, 0) : stop - b.start]
+            found[end] = replace(b, samples=samples, start=max(start, b.start))
+        return found
 
 
 class Rewinder(Source):

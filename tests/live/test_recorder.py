@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -196,3 +197,14 @@ def test_devices_shows_live_values_and_faults(rig, cli):
     _, out, _ = cli("devices", rig.folder / "site.toml", "--seconds", 0.5)
     assert "inlet --" in out
     assert "! inlet: loop current of 21 mA or more" in out
+
+
+def test_a_long_clip_is_held_in_memory_about_once():
+    blocks = in_blocks(pascals(20_000))
+    tracemalloc.start()
+    try:
+        _, content = encode_clip(INFO, blocks, sound=False)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.3 * len(content)
