@@ -71,6 +71,8 @@ def _find(disk: Disk, path: PurePath, model_name: str | None) -> Target:
     if names is None:
         config = _parse(disk, path, load_config) if path.suffix.lower() == ".toml" else None
         if config is None:
+            if path.suffix.lower() == ".phk":
+                raise InputError(f"{disk.show(path)}: the target is the config or its folder, not the model in it")
             hint = " For ssh, write user@host:path" if "@" in str(path) else ""
             raise InputError(f"{disk.show(path)}: no such folder or config. Is the card mounted?{hint}")
         return _configured(disk, path, config)

@@ -63,4 +63,6 @@ class Config(Table, frozen=True, kw_only=True):
 
 
 def load_config(path: str | Path) -> Config:
+    if Path(path).suffix.lower() == ".phk":
+        raise InputError(f"{path}: is a model; give the config whose `model` names it (see docs/mqtt.md)")
     return load_toml(path, Config)

@@ -42,7 +42,9 @@ class Seen:
             (self.name,) = database.execute("SELECT name FROM session").fetchone()
             self._database, self.lasting = database, True
         except (sqlite3.Error, OSError) as error:
-            log.warning("%s: %s; this watch will not catch up after a restart", path, error)
+            busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            cause = "the same watch is running elsewhere (--session NAME parts them)" if busy else f"{path}: {error}"
+            log.warning("%s; this watch will not catch up after a restart", cause)
             if isinstance(error, sqlite3.Error) and is_damaged(error):
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         if not (state_dir := _local_state_dir(args.config, args.device)):
             raise
         answer = command_stopped(state_dir, args.device, compose)
-        say(f"{args.device} is stopped, so this was done in {state_dir}; its state will show it at the next run.")
+        say(f"{args.device} is stopped, so this went into {state_dir / FILE_NAME}; its next run will publish it.")
     print(describe_audit(answer))
 
 

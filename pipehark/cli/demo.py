@@ -20,7 +20,6 @@ from pipehark.edge.runtime.messages import Alarm
 from pipehark.edge.runtime.subscriber import watch
 from pipehark.errors import DeliveryError, InputError
 from pipehark.trainer.options import TrainOptions
-from pipehark.trainer.train import train
 
 DEVICE = "demo"
 WAIT_S = 20.0
@@ -58,6 +57,8 @@ def run(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         folder = args.keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pipehark-demo-")))
         port = stack.enter_context(local_broker())
+        from pipehark.trainer.train import train  # after the broker, whose missing extra includes this one's
+
         story = _simulate_sound(folder) if args.sensor == "hydrophone" else _simulate_pressure(folder)
         say("\n2/3 Training on the leak-free recordings (the first run also compiles the kernels)")
         model = train([story.normal], story.options)

@@ -21,6 +21,8 @@ def run(args: argparse.Namespace) -> None:
 
     if len(args.words) > 2 or len(args.words) + args.rollback < 2:
         raise InputError("give MODEL and TARGET, or --rollback and TARGET")
+    if [Path(word).suffix.lower() == ".phk" for word in args.words] == [False, True]:
+        raise InputError("give the model first, then the target")
     how = {"ssh_config": args.ssh_config, "wait_s": args.wait or WAIT_S, "note": lambda text: say(printable(text))}
     try:
         done = rollback(args.words[-1], **how) if args.rollback else flash(*args.words, **how)

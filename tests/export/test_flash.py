@@ -97,6 +97,7 @@ def test_damaged_models_and_missing_folders_are_refused(flash, card, versions, t
         ([cut, card.folder], "cut.phk: the model is damaged"),
         (["--rollback", card.folder], "line.phk.previous: the model is damaged"),
         ([versions["b"], tmp_path / "absent"], "no such folder"),
+        ([versions["b"], card.model], "not the model in it"),
     ):
         status, _, said = flash(*words)
         assert (status, cause in said, card.holds()) == (2, True, "a?")
@@ -121,3 +122,8 @@ def test_a_card_that_stores_other_bytes_is_not_switched(cli, card, versions, mon
     monkeypatch.setattr(LocalDisk, "write", lambda disk, path, data: write(disk, path, data[:-512] + bytes(512)))
     status, _, said = cli("flash", versions["b"], card.folder)
     assert (status, "reads back wrong" in said, card.files()) == (1, True, before)
+
+
+def test_swapped_arguments_are_pointed_out(cli, card, versions):
+    status, _, said = cli("flash", card.folder, versions["a"])
+    assert (status, "the model first" in said) == (2, True)

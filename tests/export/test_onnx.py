@@ -113,3 +113,9 @@ def test_bad_input_is_named(form, zoo, cli, tmp_path):
         status, _, said = cli("export", model, "--format", form, "-o", folder)
         assert (status, cause in said) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["cut.phk"]
+
+
+@pytest.mark.parametrize(("form", "name"), [("onnx", "gate.onnx"), ("c", "gate.h")])
+def test_an_output_named_as_a_file_is_that_file(form, name, zoo, cli, tmp_path):
+    assert cli("export", zoo.path("gate-default"), "--format", form, "-o", tmp_path / "new" / name)[0] == 0
+    assert (tmp_path / "new" / name).is_file()

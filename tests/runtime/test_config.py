@@ -69,3 +69,12 @@ def test_a_password_file_may_come_from_notepad(tmp_path):
 def test_the_published_schema_is_current():
     published = Path(__file__).parents[2] / "docs" / "alarm.schema.json"
     assert json.loads(published.read_bytes()) == json.loads(alarm_schema()), "run `pipehark watch --schema` into it"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["watch", "edge.toml"], "--config"), (["ack", "site/edge.toml"], "--config"), (["run", "line.phk"], "a model")],
+)
+def test_a_file_in_the_wrong_place_is_named_for_what_it_is(cli, words, cause):
+    status, _, said = cli(*words)
+    assert (status, cause in said) == (2, True)

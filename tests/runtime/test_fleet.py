@@ -81,10 +81,11 @@ def test_text_from_the_network_cannot_drive_the_terminal():
     assert describe_alarm(replace(LEAK, cause="\x1b[2J\nall ok\x9b", device="é\r")).isprintable()
 
 
-def test_what_was_shown_is_remembered_and_a_second_watch_gets_its_own_session(tmp_path):
+def test_what_was_shown_is_remembered_and_a_second_watch_gets_its_own_session(tmp_path, caplog):
     with closing(Seen(tmp_path / "memory")) as first, closing(Seen(tmp_path / "memory")) as second:
         first.add("a")
         assert (first.lasting, second.lasting, first.name == second.name) == (True, False, False)
+        assert "running elsewhere" in caplog.text
     with closing(Seen(tmp_path / "memory")) as again:
         assert ("a" in again, "b" in again, again.name) == (True, False, first.name)
 
