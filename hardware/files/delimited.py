@@ -111,9 +111,9 @@ class DelimitedTable(Table):
 
     def _read_preamble(self) -> None:
         layout = self._layout
-        if layout.preamble:
-            self.notes.append(f"lines above the table: {len(layout.preamble)}")
         self.rate_hz = stated_rate_hz(layout.preamble)
+        if len(layout.preamble) > bool(self.rate_hz):  # a lone line that gives the rate is no news
+            self.notes.append(f"lines above the table: {len(layout.preamble)}")
         units = stated_pressure_units(layout.preamble)
         for column, name in enumerate(self.names):
             if name_key(name) in ("unit", "units"):

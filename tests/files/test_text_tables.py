@@ -282,3 +282,8 @@ def test_a_line_that_only_json_could_read_gives_no_wrong_numbers(read_text, deli
     found = read_text("\n".join([f"a{delimiter}b", *lines, line, *lines, ""]), rate_hz=100)
     assert len(found.samples) <= 8001
     assert not (found.samples[:, 1] < 200).any()
+
+
+def test_a_lone_line_that_gives_the_rate_needs_no_note(read_text):
+    found = read_text("# Sample rate: 50 Hz\na,b\n" + "300.5,200.25\n" * 40)
+    assert (found.info.rate_hz, found.notes) == (50, "")
