@@ -17,13 +17,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from pipehark.edge.model_file import save_model
 from pipehark.edge.runtime.store import read_log
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from runtime.line import Line, leaking_on_and_off
+from runtime.line import Line, hastened, leaking_on_and_off
 from runtime.rig import PIPEHARK, Listener, Mosquitto, Sensor, write_config
 
 RATE_HZ = 40_000.0
@@ -56,7 +54,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         line = Line(folder)
-        save_model(replace(line.trained, rate_hz=RATE_HZ), folder / "soak.phk")
+        save_model(hastened(line.trained, RATE_HZ / line.trained.rate_hz), folder / "soak.phk")
         with (
             Mosquitto(folder / "broker", *DURABLE) as broker,
             Listener(broker.port, "pipehark/+/alarm") as listener,

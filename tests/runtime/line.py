@@ -17,6 +17,14 @@ LEAK_M, ONSET_S = 700.0, 150.0
 HASTE = 10  # the live tests play the pipe this much faster, to a model whose clock is scaled to match
 
 
+def hastened(model, haste):
+    """The model for the same samples played `haste` times faster."""
+    travel_s = tuple(time_s / haste for time_s in model.front.travel_s)
+    front = replace(model.front, travel_s=travel_s, wave_speed_m_s=model.front.wave_speed_m_s * haste)
+    fast = replace(model, front=front, rate_hz=model.rate_hz * haste)
+    return replace(fast, vectors=compute_vectors(fast))
+
+
 class Line:
     rate_hz = PIPE.rate_hz * HASTE
 
@@ -27,11 +35,7 @@ class Line:
         self.channels = self.trained.channels
         self.model, self.fast_model = folder / "line.phk", folder / "fast.phk"
         save_model(self.trained, self.model)
-        front = self.trained.front
-        travel_s = tuple(time_s / HASTE for time_s in front.travel_s)
-        front = replace(front, travel_s=travel_s, wave_speed_m_s=front.wave_speed_m_s * HASTE)
-        self.fast = replace(self.trained, front=front, rate_hz=self.rate_hz)
-        self.fast = replace(self.fast, vectors=compute_vectors(self.fast))
+        self.fast = hastened(self.trained, HASTE)
         save_model(self.fast, self.fast_model)
         leak = Leak(position_m=LEAK_M, fraction=0.04, onset_s=ONSET_S, opening_s=1.0)
         run = Run(duration_s=ONSET_S + 30, leaks=(leak,))
@@ -52,10 +56,10 @@ class Flow:
         return self._leak_kpa.take(index - self.leak_at, 0, mode="clip") + self._noise.take(index, 0, mode="wrap")
 
 
-def leaking_on_and_off(line):
+def leaking_on_and_off(line, pause_samples=4000):
     """A signal for a `Sensor`: the leak opens, and closes again by the same change in reverse, for ever."""
     opening = line.leak_kpa - line.leak_kpa[0]
-    pause = np.ones((4000, 1))
+    pause = np.ones((pause_samples, 1))
     cycle = line.leak_kpa[0] + np.vstack([0 * pause * opening[0], opening, pause * opening[-1], opening[-1] - opening])
     noise = np.random.default_rng(0).normal(0, 0.5, (100_003, 2))
     return lambda start, stop: sum(part.take(np.arange(start, stop) % len(part), 0) for part in (cycle, noise))
