@@ -127,9 +127,9 @@ class Evidence:
     def _shortfalls(self, excess: Floats, moved: Floats) -> tuple[Floats, Floats]:
         """Shaped (relations, 3, stops): how far each follower is below its prediction, and how far either way."""
         below, above = self._hold("below", self._by_kind(-excess), 2), self._by_kind(excess)
-        # A leak shows first as a shortfall. One that follows a surplus is the echo of something else.
-        surplus = self._hold("surplus", above.max(axis=1), 16)
-        shortfall = self._hold("shortfall", self._by_kind(-excess) - 3 * np.maximum(surplus - 1, 0)[:, None], 2)
+        # A leak shows first as a shortfall. One that follows a surplus at its own scales is an echo.
+        surplus = self._hold("surplus", above, 16)
+        shortfall = self._hold("shortfall", self._by_kind(-excess) - 3 * np.maximum(surplus - 1, 0), 2)
         # A leak's wave reaches the driver too; a follower that sinks alone is drifting.
         moved = self._hold("moved", moved.max(axis=1), 2)[[one.channels[0] for one in self._relations], None]
         shortfall = np.where(moved >= 1, shortfall, np.minimum(shortfall, moved))

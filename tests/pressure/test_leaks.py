@@ -3,7 +3,6 @@
 import tracemalloc
 
 import msgspec
-import numpy as np
 import plant
 import pytest
 from plant import PIPE, RATE_HZ, THREE, TWO_ENDED, events, kinds, leak, model, record, steady
@@ -57,14 +56,26 @@ def test_a_second_leak_is_a_second_alarm():
     assert [event.position_m for event in alarms] == pytest.approx([700, 1600], abs=48)
 
 
+def opened_and_closed(*times_s, duration_s):
+    """A leak that opens at the first time, closes at the next by the same change in reverse, and so on."""
+    change = plant.pressures_kpa(
+        PIPE, Run(duration_s=duration_s, leaks=(Leak(position_m=900, fraction=0.03, onset_s=0),))
+    )
+    samples = steady(duration_s)
+    for turn, time_s in enumerate(times_s):
+        samples[time_s * 50 :] += (-1) ** turn * (change - change[0])[: -time_s * 50]
+    return samples
+
+
 def test_a_leak_that_stops_is_cleared():
-    before = steady(200)
-    change = plant.pressures_kpa(PIPE, Run(duration_s=200, leaks=(Leak(position_m=900, fraction=0.03, onset_s=40),)))
-    change -= change[0]
-    undone = np.vstack([np.zeros((80 * 50, 2)), change[: -80 * 50]])
-    found = events(model(), before + change - undone)
+    found = events(model(), opened_and_closed(40, 120, duration_s=200))
     assert kinds(found) == ["leak", "clear"]
     assert 120 < found[-1].time_s < 145
+
+
+@pytest.mark.parametrize("again_s", [155, 165, 180, 240])
+def test_a_leak_soon_after_a_repair_is_found(again_s):
+    assert kinds(events(model(), opened_and_closed(40, 120, again_s, duration_s=300))) == ["leak", "clear", "leak"]
 
 
 @pytest.mark.parametrize("opening_s", [10, 30, 60, 150])
