@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import struct
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -71,8 +72,11 @@ def _chunk(name: bytes, content: bytes) -> bytes:
     return name + struct.pack("<I", len(content)) + content
 
 
-def encode_clip(info: StreamInfo, blocks: Sequence[Block], *, sound: bool) -> tuple[str, bytes]:
-    """A stretch of a stream as a file that `detect` replays: suffix and content. Time starts at the first block."""
+def encode_clip(info: StreamInfo, blocks: Sequence[Block], *, sound: bool, pause_s: float = 0.0) -> tuple[str, bytes]:
+    """A stretch of a stream as a file that `detect` replays: suffix and content. Time starts at the first block.
+
+    A pause after each block leaves the interpreter to other threads.
+    """
     blocks = [block for block in blocks if len(block.samples)]
     first = blocks[0].start if blocks else 0
     if info.start_utc_s is not None:
@@ -80,7 +84,10 @@ def encode_clip(info: StreamInfo, blocks: Sequence[Block], *, sound: bool) -> tu
     encoder = (WavEncoder if sound else CsvEncoder)(info, first)
     content = io.BytesIO()  # grown in place: joining would hold a long clip three times over
     header_bytes = content.write(encoder.header())
-    content.writelines(map(encoder.body, blocks))
+    for block in blocks:
+        content.write(encoder.body(block))
+        if pause_s:
+            time.sleep(pause_s)
     body_bytes = content.tell() - header_bytes
     content.seek(0)
     content.write(encoder.header(body_bytes))

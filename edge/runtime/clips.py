@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 FOLDER = "clips"
 AFTER_S = 5.0
+_PAUSE_S = 0.0002  # or encoding one alarm's clip would hold up the next alarm
 OUTBOX_ROOM_BYTES = 8 << 20  # a clip never takes the disk's last space
 
 
@@ -40,7 +41,7 @@ class ClipFolder:
         self._writer.shutdown()
 
     def _write(self, path: Path, info: StreamInfo, blocks: list[Block]) -> None:
-        _, content = encode_clip(info, blocks, sound=path.suffix == ".wav")
+        _, content = encode_clip(info, blocks, sound=path.suffix == ".wav", pause_s=_PAUSE_S * self._live)
         try:
             if len(content) > self.limit_bytes:
                 raise OSError(0, f"it needs {len(content) / 1e6:.2f} MB, more than clips_mb")
