@@ -37,6 +37,8 @@ class Detector:
         self.windows_scored = 0
         self._source, self._trace, self._clock = source, trace, clock
         self._limits = model.health
+        stuck_samples = int(min(model.health.stuck_samples.max(), 60 * model.health.recover_samples))
+        self._longest_hold = 2 * max(2 * model.health.wait_samples, stuck_samples)
         self._health = HealthMonitor(model.health)
         self._watcher = model.front.watcher(model, self._note_trace)
         self._verdicts = self._health.verdicts
@@ -97,7 +99,7 @@ class Detector:
 
     def _cross_gap(self, block: Block) -> list[Event]:
         lost = block.start - (self._next or 0)
-        cause = f"{lost} samples lost" + (f": {block.problem}" if block.problem else "")
+        cause = f"{lost} sample{'s' * (lost != 1)} lost" + (f": {block.problem}" if block.problem else "")
         events = self.finish() + self._stream_fault(cause, block.start)
         self._health.skip_gap()
         self._restart()
@@ -137,7 +139,7 @@ class Detector:
             return self._release(block.start) + self._watch(block)
         # Doubts can follow one another without end; a leak must not wait for ever.
         first = self._held[0].start if self._held else block.start
-        room = first + 4 * max(self._limits.wait_samples, self._limits.recover_samples) - block.start
+        room = first + self._longest_hold - block.start
         self._held.append(Block(block.samples[:room].copy(), block.start))
         if room > len(block.samples):
             return []

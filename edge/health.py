@@ -11,6 +11,7 @@ from pipehark.hardware.stream import Floats
 JUMP_LAG = 3  # samples over which a jump is measured; input filters smear a cut wire over about this many
 # A real wave shows at another sensor with at least this share of its size, even beside a reservoir.
 LEAST_ECHO = 1 / 30
+_LEAP_NOISES = 10
 
 
 class Verdict(IntEnum):
@@ -51,15 +52,18 @@ class HealthLimits(msgspec.Struct, frozen=True, kw_only=True):
 
 
 _LIMITS = np.dtype(
-    [(name, "f8") for name in ("level", "low", "high", "stuck_samples", "clipped_share", "silence", "jump", "stir")]
+    [
+        (name, "f8")
+        for name in ("level", "noise", "low", "high", "stuck_samples", "clipped_share", "silence", "jump", "stir")
+    ]
     + [(name, "i8") for name in ("frame_samples", "smooth_samples", "wait_samples", "recover_samples")]
 )
 _STATE = np.dtype(
     [(name, "i8") for name in ("verdict", "age", "calm", "run", "longest_run", "framed", "at_top", "at_bottom")]
-    + [(name, "i8") for name in ("frame_verdict", "jump_age", "jumped")]
+    + [(name, "i8") for name in ("frame_verdict", "jump_age", "jumped", "leapt")]
     + [(name, "f8") for name in ("last", "before_last", "top", "bottom", "travel", "least_step")]
     + [(name, "f8") for name in ("lag1", "lag2", "lag3", "fast", "slow", "stirred", "jump_size", "jump_from")]
-    + [("largest_lone_jump", "f8")]
+    + [("recent", "f8"), ("largest_lone_jump", "f8")]
 )
 
 
@@ -116,7 +120,7 @@ def _advance(samples: np.ndarray, limits: np.ndarray, states: np.ndarray) -> int
 @kernel
 def _begin(state: np.ndarray, value: float) -> None:
     state["last"] = state["before_last"] = state["lag1"] = state["lag2"] = state["lag3"] = value
-    state["fast"] = state["slow"] = value
+    state["fast"] = state["slow"] = state["recent"] = value
     state["framed"] = state["jump_age"] = 0
 
 
@@ -138,10 +142,15 @@ def _check_stuck(state: np.ndarray, limit: np.ndarray, value: float) -> int:
         if state["run"] < allowed:
             state["longest_run"] = max(state["longest_run"], min(state["run"], int(2 * limit["stuck_samples"])))
         state["run"] = 0
+        state["leapt"] = abs(value - state["recent"]) > _LEAP_NOISES * limit["noise"]
     state["run"] += 1
+    state["recent"] += (value - state["recent"]) / limit["recover_samples"]
     if state["run"] >= allowed:
         return Verdict.STUCK.value
-    return Verdict.DOUBT.value if 3 * state["run"] >= allowed else Verdict.OK.value
+    # A shared cable that is cut drops every sensor at once, like a burst, but to one value. With coarse or slow
+    # readings the usual doubt would come after the alarm.
+    dead_level = state["leapt"] and state["run"] > 1 and allowed > 1.5 * limit["recover_samples"]
+    return Verdict.DOUBT.value if dead_level or 3 * state["run"] >= allowed else Verdict.OK.value
 
 
 @kernel

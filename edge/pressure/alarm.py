@@ -127,7 +127,7 @@ class Alarm:
             score=round(suspicion.score, 3),
             threshold=round(self._threshold, 3),
             mode=mode,
-            drivers=drivers,
+            drivers=drivers[:1] + tuple(driver for driver in drivers[1:] if driver.deviation >= 1),
         )
 
     def _stands_without_timing(self, features: Floats) -> bool:

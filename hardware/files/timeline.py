@@ -55,7 +55,6 @@ class Timeline:
         self._recent = head[:0]
         self._shift_s = 0.0
         self._due = 0
-        self._restarted = False
 
     def blocks(self, batches: Iterable[Rows]) -> Iterator[Block]:
         """A row is given out once enough rows follow it to show whether its clock's jump lasts."""

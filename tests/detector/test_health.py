@@ -50,6 +50,18 @@ def test_a_failure_during_a_valve_move_is_no_leak(failure, channel):
     assert kinds(events(model(), failing(moving, failure, channel, 40, 80))) == ["sensor_fault"]
 
 
+@pytest.mark.parametrize("fall_kpa", [None, 15], ids=["to zero", "by a step"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_all_of_a_coarse_loggers_sensors_dying_at_once_is_no_leak(channels, fall_kpa):
+    def coarse(samples):
+        return np.round((samples - samples.mean(axis=0))[:, :channels] / 2.6) * 2.6 + 500
+
+    trained, samples = plant.fit(coarse(steady(600, seed=9))), coarse(steady(240))
+    assert trained.health.stuck_samples.min() > 500
+    samples[3000:] = 0 if fall_kpa is None else 500 - fall_kpa
+    assert kinds(events(trained, samples)) == ["sensor_fault"] * channels
+
+
 def test_a_sensor_that_was_dead_from_the_start_is_a_fault():
     assert kinds(events(model(), failing(steady(), "near zero", 1, 0, 80))) == ["sensor_fault"]
 
